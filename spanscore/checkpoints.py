@@ -1,0 +1,56 @@
+"""A run's whole state in one safetensors file, so that a kill leaves the old one or the new one."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from spanscore.errors import SpanscoreError
+from spanscore.optimiser import Optimiser
+from spanscore.tensors import read_tensors, write_tensors
+
+Weights = dict[str, torch.Tensor]
+
+
+@dataclass
+class RunState:
+    """Where a run stands. `kept_epoch` and `kept_score` describe the weights that it will keep."""
+
+    step: int = 0
+    seconds: float = 0.0
+    kept_epoch: int = 0
+    kept_score: float | None = None
+    log: list[dict[str, Any]] = field(default_factory=list)
+
+
+def save(path: Path, optimiser: Optimiser, state: RunState, best: Weights) -> None:
+    tensors = {f"best/{name}": tensor for name, tensor in best.items()}
+    for name, parameter in optimiser.parameters.items():
+        tensors[f"weights/{name}"] = parameter
+        tensors |= {f"adam/{name}/{key}": value for key, value in optimiser.adam.state.get(parameter, {}).items()}
+    write_tensors(path, tensors, json.dumps({"state": asdict(state), "scaler": optimiser.scaler.state_dict()}))
+
+
+def restore(path: Path, optimiser: Optimiser) -> tuple[RunState, Weights]:
+    try:
+        tensors, text = read_tensors(path)
+    except SpanscoreError as error:
+        raise SpanscoreError(f"{error} Delete it to train this member from the start.") from error
+    note = json.loads(text)
+    index = {name: number for number, name in enumerate(optimiser.parameters)}
+    adam = optimiser.adam.state_dict()
+    best = {}
+    for key, tensor in tensors.items():
+        match key.split("/"):
+            case ["weights", name]:
+                optimiser.parameters[name].data.copy_(tensor)
+            case ["adam", name, moment]:
+                adam["state"].setdefault(index[name], {})[moment] = tensor
+            case ["best", name]:
+                best[name] = tensor
+    optimiser.adam.load_state_dict(adam)
+    if note["scaler"]:
+        optimiser.scaler.load_state_dict(note["scaler"])
+    return RunState(**note["state"]), best

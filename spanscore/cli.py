@@ -1,0 +1,94 @@
+"""What the three commands share: logging, error handling and common flags."""
+
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from tqdm import tqdm
+
+from spanscore import __version__
+from spanscore.errors import SpanscoreError, UsageError
+
+F = TypeVar("F", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path, readable=False)
+SETTINGS = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100}
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+class Command(click.Command):
+    """Shows a user's mistake as a message, with exit code 1 for bad data and 2 for bad usage."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        handler = _Stderr()
+        loggers = [
+            logging.getLogger(name) for name in {"spanscore", "evaluator", self.callback.__module__.split(".")[0]}
+        ]
+        levels = [logger.level for logger in loggers]
+        for logger in loggers:
+            logger.addHandler(handler)
+            logger.setLevel(logging.INFO)
+        try:
+            return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(str(error), ctx) from error
+        except SpanscoreError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(
+                f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            ) from error
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.removeHandler(handler)
+                logger.setLevel(level)
+
+
+class Group(click.Group):
+    command_class = Command
+
+
+def options(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    """Several click options as one decorator."""
+
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _overrides(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    if bad := [value for value in values if "=" not in value]:
+        raise click.BadParameter(f"'{bad[0]}' is not of the form key=value.")
+    return {key.strip(): value.strip() for key, _, value in (item.partition("=") for item in values)}
+
+
+def figure(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.4f}"
+
+
+model_option = click.option("-m", "--model", default="default", metavar="MODEL", help="A model folder.")
+version_option = click.version_option(__version__, message="spanscore %(version)s")
+device_option = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="auto prefers a GPU.")
+batch_tokens_option = click.option(
+    "--batch-tokens", type=click.IntRange(min=1), help="Padded tokens a pass.  [default: by device]"
+)
+training_options = options(
+    click.option("--recipe", required=True, metavar="NAME|FILE", help="A built-in recipe or a TOML file."),
+    click.option("--data", required=True, type=PATH, help="The training data, unpacked or as downloaded."),
+    click.option("-o", "--output", required=True, type=PATH, help="The model folder. A stopped run in it resumes."),
+    click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", callback=_overrides, help="Change a key."),
+    click.option("--checkpoint-minutes", default=5.0, type=click.FloatRange(min=0), help="Time between checkpoints."),
+    device_option,
+)

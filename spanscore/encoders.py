@@ -1,0 +1,115 @@
+"""Loading Hugging Face encoders and their tokenizers as data, in float32."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
+
+from spanscore import deberta
+from spanscore.errors import SpanscoreError, first_line
+from spanscore.files import read_json
+from spanscore.tokenizer import Tokenizer
+
+# Keys through which a config could name code, a kernel or another file to load.
+_UNSAFE_KEYS = {
+    "auto_map",
+    "attn_implementation",
+    "experts_implementation",
+    "custom_pipelines",
+    "quantization_config",
+    "transformers_weights",
+}
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """transformers reports every unused pre-training head; we check the loaded keys ourselves."""
+    logs = transformers.utils.logging
+    verbosity, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    logs.set_verbosity_error()
+    logs.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logs.set_verbosity(verbosity)
+        if bars:
+            logs.enable_progress_bar()
+
+
+def _plain(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _plain(value) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if not key.startswith("_") and key not in _UNSAFE_KEYS
+    }
+
+
+def read_config(path: Path, dropout: float | None = None) -> PreTrainedConfig:
+    """Read a `config.json`, optionally setting every dropout rate in it."""
+    settings = read_json(path)
+    try:
+        config = AutoConfig.for_model(**_plain(settings))
+    except Exception as error:  # validation errors have no common base across versions
+        raise SpanscoreError(
+            f"{path}: not a config that transformers {transformers.__version__} can build without outside code: "
+            f"{first_line(error)[:160]}"
+        ) from error
+    if config.is_encoder_decoder:
+        raise SpanscoreError(f"{path}: an encoder-decoder model. Choose a BERT-like encoder.")
+    if dropout is not None:
+        for key, value in config.to_dict().items():
+            if "dropout" in key and type(value) in (int, float):
+                setattr(config, key, dropout)
+    return config
+
+
+def load_encoder(folder: Path, config: PreTrainedConfig) -> PreTrainedModel:
+    """Load the weights in `folder`. A tensor that is absent is an error, never a random one."""
+    try:
+        with _quiet():
+            encoder, report = AutoModel.from_pretrained(
+                folder, config=config, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+            )
+    except Exception as error:  # safetensors, torch and transformers each raise their own
+        raise SpanscoreError(f"{folder}: the encoder's weights do not load: {first_line(error)}") from error
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        raise SpanscoreError(f"{folder}: the weights lack {len(missing)} of the config's tensors, as {missing[0]}.")
+    if getattr(encoder, "pooler", None) is not None:
+        encoder.pooler = None
+    deberta.trim_positions(encoder)
+    return encoder
+
+
+def load_tokenizer(folder: Path) -> Tokenizer:
+    if (folder / "tokenizer.json").is_file():
+        return Tokenizer.from_file(folder / "tokenizer.json")
+    try:
+        with _quiet():
+            backend = AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
+    except Exception as error:  # depends on the vocabulary's format
+        raise SpanscoreError(f"{folder}: the tokenizer cannot be converted: {first_line(error)}") from error
+    return Tokenizer(backend, str(folder))
+
+
+def window(encoder: PreTrainedModel) -> int | None:
+    """The longest sequence that the encoder's position table holds, if it has one."""
+    embeddings = getattr(encoder, "embeddings", None)
+    table = getattr(embeddings, "position_embeddings", None)
+    if not isinstance(table, torch.nn.Embedding):
+        return None
+    # RoBERTa counts positions from just past its padding id.
+    return table.num_embeddings - (0 if table.padding_idx is None else table.padding_idx + 1)
+
+
+def add_marker(encoder: PreTrainedModel, tokenizer: Tokenizer) -> None:
+    """Give `[TAR]` the separator's embedding: meaningful at once, and the same on every load."""
+    if encoder.get_input_embeddings().weight.shape[0] <= tokenizer.marker_id:
+        with _quiet():
+            encoder.resize_token_embeddings(tokenizer.marker_id + 1, mean_resizing=False)
+    table = encoder.get_input_embeddings().weight
+    with torch.no_grad():
+        table[tokenizer.marker_id] = table[tokenizer.separator[-1]]

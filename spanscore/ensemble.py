@@ -1,0 +1,72 @@
+"""Prediction with a model folder: the weighted mean of its members, loaded one at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spanscore.errors import SpanscoreError, UsageError
+from spanscore.examples import Example
+from spanscore.files import StrPath
+from spanscore.manifest import MANIFEST, Manifest, Member
+from spanscore.recipe import Recipe
+from spanscore.tokenizer import Tokenizer
+
+R = TypeVar("R", bound=Recipe)
+
+
+class Plan(NamedTuple):
+    """A member's examples, and the item that answers each input it serves. Equal inputs may share one."""
+
+    examples: Iterable[Example]
+    items: Sequence[int]
+
+
+def model_folder(model: StrPath, shipped: Path, task: str) -> Path:
+    """`default` names the model inside the package; write `./default` for a folder of that name."""
+    if model != "default":
+        return Path(model)
+    if not shipped.is_dir():
+        raise UsageError(f"This release ships no {task} model. Train one with `{task} train` and give it with -m.")
+    return shipped
+
+
+def open_model(folder: Path, task: str) -> Manifest:
+    """The manifest of a folder that has something to predict with."""
+    manifest = Manifest.read(folder, task)
+    if not manifest.members:
+        raise SpanscoreError(f"{folder}: training has not finished. Run the same `{task} train` command to resume.")
+    return manifest
+
+
+def predict_items(
+    folder: Path,
+    manifest: Manifest,
+    recipe_type: type[R],
+    routes: Sequence[str | None],
+    plan: Callable[[Member, R, Tokenizer, Sequence[int]], Plan],
+    device: str,
+    batch_tokens: int | None = None,
+) -> NDArray[np.float64]:
+    """Score one input for each of `routes`. A member with no route serves them all."""
+    from spanscore.devices import choose_device
+    from spanscore.members import load_member
+    from spanscore.prediction import score
+
+    target = choose_device(device)
+    totals, weights = np.zeros(len(routes)), np.zeros(len(routes))
+    for member in manifest.members:
+        served = [number for number, route in enumerate(routes) if member.route in (None, route)]
+        if not served:
+            continue
+        recipe = recipe_type.from_dict(member.recipe, str(folder / MANIFEST))
+        model = load_member(folder, manifest, member, recipe, target)
+        examples, items = plan(member, recipe, model.tokenizer, served)
+        totals[served] += member.weight * score(model, examples, max(items) + 1, batch_tokens)[list(items)]
+        weights[served] += member.weight
+        del model
+    if not weights.all():
+        raise SpanscoreError(f"{folder}: no member serves '{routes[weights.argmin()]}'.")
+    return totals / weights

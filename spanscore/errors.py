@@ -1,0 +1,33 @@
+"""The error that users see, and helpers to word it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SpanscoreError(Exception):
+    """Bad data or a failed check. The message names the place, the cause and the fix."""
+
+
+class UsageError(SpanscoreError):
+    """A wrong argument, as opposed to a wrong file."""
+
+
+def bullets(lines: Iterable[str], limit: int = 20) -> str:
+    """Indent `lines` under a message, counting those past `limit`."""
+    items = list(lines)
+    shown = items[:limit]
+    if len(items) > limit:
+        shown.append(f"... and {len(items) - limit:,} more")
+    return "".join(f"\n  {line}" for line in shown)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Name the nearest of `known`, or all of them when none is near."""
+    names = sorted(known)
+    near = get_close_matches(word, names, n=1)
+    return f"Did you mean '{near[0]}'?" if near else f"Choose from: {', '.join(names)}."
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message without the essay that often follows it."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0]

@@ -1,0 +1,50 @@
+"""LoRA: peft trains the adapter; plain tensors store it, so that prediction needs no peft."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import nn
+
+from spanscore.errors import SpanscoreError
+from spanscore.recipe import Recipe
+
+
+def _targets(encoder: nn.Module, top: int) -> list[str]:
+    """The linear maps of the top `top` layers; 0 means every layer."""
+    stacks = [(name, module) for name, module in encoder.named_modules() if isinstance(module, nn.ModuleList)]
+    if not stacks:
+        raise SpanscoreError("This encoder has no list of layers for LoRA to adapt. Use --set lora_rank=0.")
+    prefix, layers = max(stacks, key=lambda stack: len(stack[1]))
+    if top > len(layers):
+        raise SpanscoreError(f"lora_layers is {top}, but the encoder has {len(layers)} layers.")
+    return [
+        f"{prefix}.{index}.{name}"
+        for index in range(len(layers) - top if top else 0, len(layers))
+        for name, module in layers[index].named_modules()
+        if isinstance(module, nn.Linear)
+    ]
+
+
+def attach(encoder: nn.Module, recipe: Recipe) -> None:
+    """Freeze the encoder and add trainable low-rank maps."""
+    from peft import LoraConfig, inject_adapter_in_model
+
+    targets = _targets(encoder, recipe.lora_layers)
+    inject_adapter_in_model(
+        LoraConfig(r=recipe.lora_rank, lora_alpha=recipe.lora_alpha, target_modules=targets), encoder
+    )
+
+
+def extract(encoder: nn.Module) -> dict[str, torch.Tensor]:
+    """The adapter as `MODULE.lora_A` and `MODULE.lora_B`."""
+    return {name.removesuffix(".default.weight"): t for name, t in encoder.named_parameters() if ".lora_" in name}
+
+
+def merge(encoder: nn.Module, adapter: Mapping[str, torch.Tensor], recipe: Recipe) -> None:
+    """Add `alpha / rank * B @ A` to each adapted weight."""
+    with torch.no_grad():
+        for name in _targets(encoder, recipe.lora_layers):
+            weight = encoder.get_parameter(f"{name}.weight")
+            weight.addmm_(
+                adapter[f"{name}.lora_B"], adapter[f"{name}.lora_A"], alpha=recipe.lora_alpha / recipe.lora_rank
+            )

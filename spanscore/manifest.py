@@ -1,0 +1,118 @@
+"""`manifest.json`: what a model folder holds and where it came from. Imports no torch."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from spanscore import provenance
+from spanscore.errors import SpanscoreError, bullets
+from spanscore.files import read_json, sha256, write_json
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+WORK = ".work"
+# No separators, drives or leading dots: a manifest cannot point outside its folder.
+_NAME = re.compile(r"\w[\w.-]*")
+
+
+@dataclass
+class Base:
+    """The frozen encoder under an adapter. With a `folder`, the model folder carries it."""
+
+    name: str
+    revision: str | None
+    hashes: dict[str, str]
+    folder: str | None = None
+
+
+@dataclass
+class Member:
+    """One trained network, in the subfolder `name`. `route` limits it to some inputs, as a level."""
+
+    name: str
+    weight: float
+    route: str | None
+    recipe: dict[str, Any]
+    base: Base | None
+    probes: list[dict[str, Any]]
+    scores: dict[str, Any]
+    training: dict[str, Any]
+
+
+@dataclass
+class Manifest:
+    """`recipe` and `seed` are None for a blend, whose members each have their own."""
+
+    task: str
+    recipe: dict[str, Any] | None
+    seed: int | None
+    data: dict[str, str]
+    commit: str | None = field(default_factory=provenance.commit)
+    versions: dict[str, str] = field(default_factory=provenance.versions)
+    hardware: dict[str, Any] = field(default_factory=provenance.hardware)
+    scores: dict[str, Any] = field(default_factory=dict)
+    members: list[Member] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path, task: str) -> "Manifest":
+        path = folder / MANIFEST
+        if not path.is_file():
+            cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
+            raise SpanscoreError(f"{folder}: not a model folder: {cause}. Give a folder that `{task} train` wrote.")
+        values = read_json(path)
+        try:
+            version = values.pop("format_version")
+            if version > FORMAT_VERSION:
+                raise SpanscoreError(
+                    f"{path}: format {version} is newer than this spanscore's, {FORMAT_VERSION}. Upgrade spanscore."
+                )
+            members = [Member(**m | {"base": m["base"] and Base(**m["base"])}) for m in values.pop("members")]
+            manifest = cls(**values, members=members)
+            manifest._check()
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise SpanscoreError(f"{path}: damaged ({type(error).__name__}: {error}). Copy the model again.") from error
+        if manifest.task != task:
+            raise SpanscoreError(f"{folder}: this is a model for {manifest.task}, not for {task}.")
+        return manifest
+
+    def _check(self) -> None:
+        folders = [m.name for m in self.members] + [m.base.folder for m in self.members if m.base and m.base.folder]
+        for path in [*self.files.keys(), *folders]:
+            if not all(_NAME.fullmatch(part) for part in path.split("/")):
+                raise ValueError(f"'{path}' is not a plain path inside the folder")
+        for member in self.members:
+            if not 0 < member.weight < float("inf") or not member.probes or not isinstance(member.recipe, dict):
+                raise ValueError(f"member '{member.name}' needs a positive weight, a recipe and probes")
+
+    def write(self, folder: Path) -> None:
+        self.members.sort(key=lambda member: member.name)
+        self.files = dict(sorted(self.files.items()))
+        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **asdict(self)})
+
+    def list_files(self, folder: Path, name: str) -> None:
+        """Record the hashes of the file or subfolder `name`."""
+        top = folder / name
+        for path in [top] if top.is_file() else top.rglob("*"):
+            if path.is_file():
+                self.files[path.relative_to(folder).as_posix()] = sha256(path)
+
+    def files_of(self, member: Member) -> list[str]:
+        """The listed files that loading `member` reads."""
+        folders = [member.name, *([member.base.folder] if member.base and member.base.folder else [])]
+        return [path for path in self.files if path.startswith(tuple(f"{folder}/" for folder in folders))]
+
+    def faults(self, folder: Path, paths: Iterable[str]) -> list[str]:
+        faults = []
+        for path in dict.fromkeys(paths):
+            if not (folder / path).is_file():
+                faults.append(f"{path}: missing")
+            elif sha256(folder / path) != self.files.get(path):
+                faults.append(f"{path}: differs from its recorded hash")
+        return faults
+
+    def require_intact(self, folder: Path, paths: Iterable[str]) -> None:
+        if faults := self.faults(folder, paths):
+            raise SpanscoreError(f"{folder}: the model is damaged. Copy or train it again.{bullets(faults)}")

@@ -1,0 +1,66 @@
+"""Saving and loading one trained network of a model folder."""
+
+import json
+from pathlib import Path
+
+import torch
+
+from spanscore import encoders, hub, lora, probes
+from spanscore.errors import SpanscoreError, first_line
+from spanscore.files import write_json, write_text
+from spanscore.manifest import Base, Manifest, Member
+from spanscore.model import SpanModel
+from spanscore.recipe import Recipe
+from spanscore.tensors import read_tensors, write_tensors
+from spanscore.tokenizer import Tokenizer
+
+_ADAPTER = "adapter.safetensors"
+_HEAD = "head.safetensors"
+
+
+def save_member(model: SpanModel, folder: Path, pretrained: Path) -> None:
+    """Write `model`, which was built from the encoder in `pretrained`."""
+    write_text(folder / "tokenizer.json", model.tokenizer.to_json())
+    write_tensors(folder / _HEAD, model.head.state_dict())
+    if model.recipe.lora_rank:
+        # The base's own config: its embedding table has not grown for the marker yet.
+        config = encoders.read_config(pretrained / "config.json", model.recipe.encoder_dropout)
+        write_tensors(folder / _ADAPTER, lora.extract(model.encoder))
+    else:
+        config = model.encoder.config
+        write_tensors(folder / "model.safetensors", model.encoder.state_dict())
+    write_json(folder / "config.json", json.loads(config.to_json_string()))
+
+
+def locate_base(folder: Path, base: Base) -> Path:
+    """The folder with exactly the weights that the adapter was trained on."""
+    if base.folder:
+        return folder / base.folder
+    snapshot = hub.fetch(base.name, base.revision)
+    if hub.weight_hashes(snapshot) != base.hashes:
+        raise SpanscoreError(
+            f"{snapshot}: these are not the weights of {base.name} that the model was trained on. "
+            "Delete that encoder from the Hugging Face cache, so that it downloads again."
+        )
+    return snapshot
+
+
+def load_member(folder: Path, manifest: Manifest, member: Member, recipe: Recipe, device: torch.device) -> SpanModel:
+    """Load `member` for prediction, after checking its files' hashes, and check its probes."""
+    own = folder / member.name
+    needed = ["config.json", "tokenizer.json", _HEAD, _ADAPTER if member.base else "model.safetensors"]
+    manifest.require_intact(folder, [*(f"{member.name}/{name}" for name in needed), *manifest.files_of(member)])
+    tokenizer = Tokenizer.from_file(own / "tokenizer.json")
+    weights = locate_base(folder, member.base) if member.base else own
+    encoder = encoders.load_encoder(weights, encoders.read_config(own / "config.json"))
+    try:
+        if member.base:
+            encoders.add_marker(encoder, tokenizer)
+            lora.merge(encoder, read_tensors(own / _ADAPTER)[0], recipe)
+        model = SpanModel(encoder, tokenizer, recipe)
+        model.head.load_state_dict(read_tensors(own / _HEAD)[0])
+    except (KeyError, RuntimeError, ZeroDivisionError) as error:
+        raise SpanscoreError(f"{own}: the weights do not fit the manifest's recipe: {first_line(error)}") from error
+    model.to(device).eval()
+    probes.check(model, member.probes, str(own))
+    return model

@@ -1,0 +1,14 @@
+"""R-Drop: two dropout masks on one input should give one answer."""
+
+import torch
+
+from spanscore.objectives.bce import masked_bce
+
+
+def rdrop_loss(first: torch.Tensor, second: torch.Tensor, labels: torch.Tensor, alpha: float) -> torch.Tensor:
+    """`CE1 + CE2 + alpha * (KL(p1||p2) + KL(p2||p1))`, summed over the labelled positions."""
+    labelled = labels >= 0
+    a, b = first[labelled].float(), second[labelled].float()
+    # For two outcomes both directions of KL add up to this, which has no logarithm to overflow.
+    divergence = ((a.sigmoid() - b.sigmoid()) * (a - b)).sum()
+    return masked_bce(first, labels) + masked_bce(second, labels) + alpha * divergence

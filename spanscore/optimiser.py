@@ -1,0 +1,129 @@
+"""One optimiser step: accumulation, R-Drop, AWP, mixed precision, clipping and the schedule."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from accelerate import Accelerator
+
+from spanscore.batching import under_budget
+from spanscore.devices import TokenBudget, choose_dtype
+from spanscore.errors import SpanscoreError
+from spanscore.examples import Example
+from spanscore.model import SpanModel
+from spanscore.objectives.awp import perturbed
+from spanscore.objectives.bce import masked_bce
+from spanscore.objectives.rdrop import rdrop_loss
+from spanscore.recipe import Recipe
+from spanscore.seeding import derive
+
+
+def rate_factor(recipe: Recipe, step: int, steps: int) -> float:
+    """The share of the peak learning rate at `step`, counted from 0. No step gets a rate of 0."""
+    warmup = int(recipe.warmup * steps)
+    if step < warmup:
+        return (step + 1) / warmup
+    done = (step - warmup) / (steps - warmup)
+    return {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[recipe.schedule]
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """The mean loss, and this process's spans as (score, label), before the update."""
+
+    loss: float
+    spans: list[tuple[float, float]]
+
+
+class Optimiser:
+    """Gradients are summed over passes and processes, and divided by the whole update's labels.
+
+    So an update does not depend on how it was cut up, and a process may have nothing to do.
+    """
+
+    def __init__(self, model: SpanModel, accelerator: Accelerator) -> None:
+        self.model = model
+        self.accelerator = accelerator
+        self.recipe = recipe = model.recipe
+        self.parameters = model.trainable()
+        self.budget = TokenBudget(recipe.micro_batch_tokens)
+        # accelerate fixes its precision once a process, which a notebook with two recipes cannot use.
+        self.dtype = choose_dtype(recipe.precision, model.device)
+        self.scaler = torch.amp.GradScaler(model.device.type, enabled=self.dtype == torch.float16)
+        groups = [
+            {
+                "params": [parameter],
+                "peak": recipe.learning_rate * (recipe.head_rate_factor if name.startswith("head.") else 1),
+                "weight_decay": recipe.weight_decay if parameter.ndim > 1 else 0.0,
+            }
+            for name, parameter in self.parameters.items()
+        ]
+        self.adam = torch.optim.AdamW(
+            groups, betas=(recipe.adam_beta1, recipe.adam_beta2), eps=recipe.adam_epsilon, fused=True
+        )
+
+    def step(self, examples: Sequence[Example], seed: int, factor: float, *, adversarial: bool) -> StepResult:
+        """Update the weights from `examples`, which every process is given whole."""
+        self.model.train()
+        result = self._gradient(examples, derive(seed, "clean"))
+        if adversarial:
+            with perturbed(self.parameters, self.recipe.awp_rate, self.recipe.awp_epsilon):
+                self._gradient(examples, derive(seed, "perturbed"))
+        self.scaler.unscale_(self.adam)
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters.values(), self.recipe.max_grad_norm or math.inf)
+        # In fp16 an overflow is routine: the scaler skips the step and lowers its scale.
+        if not self.scaler.is_enabled():
+            _require_finite(float(norm), "gradient")
+        for group in self.adam.param_groups:
+            group["lr"] = group["peak"] * factor
+        self.scaler.step(self.adam)
+        self.scaler.update()
+        return result
+
+    def _gradient(self, examples: Sequence[Example], seed: int) -> StepResult:
+        rank, processes = self.accelerator.process_index, self.accelerator.num_processes
+        mine, labelled = examples[rank::processes], self.model.labelled(examples)
+
+        def accumulate(tokens: int) -> StepResult:
+            self.adam.zero_grad()
+            torch.manual_seed(derive(seed, rank))
+            results = [
+                self._pass(part, labelled)
+                for part in under_budget(mine, tokens // (2 if self.recipe.rdrop_alpha else 1))
+            ]
+            return StepResult(sum(r.loss for r in results), [span for r in results for span in r.spans])
+
+        result = self.budget.run(accumulate, max(len(example.ids) for example in examples))
+        if processes > 1:
+            for parameter in self.parameters.values():
+                gradient = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+                parameter.grad = self.accelerator.reduce(gradient, "sum")
+            loss = self.accelerator.reduce(torch.tensor(float(result.loss), device=self.model.device), "sum")
+            result = StepResult(float(loss), result.spans)
+        _require_finite(result.loss, "loss")
+        return result
+
+    def _pass(self, examples: Sequence[Example], labelled: int) -> StepResult:
+        model, alpha = self.model, self.recipe.rdrop_alpha
+        batch = model.collate(examples)
+        with torch.autocast(model.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            logits = model(batch.doubled() if alpha else batch)
+        if alpha:
+            logits, second = logits.chunk(2)
+            loss = rdrop_loss(logits, second, model.labels(batch), alpha) / labelled
+        else:
+            loss = masked_bce(logits, model.labels(batch)) / labelled
+        self.accelerator.backward(self.scaler.scale(loss))
+        known = batch.labels >= 0
+        scores = model.span_scores(batch, logits.detach())
+        return StepResult(loss.item(), list(zip(scores[known].tolist(), batch.labels[known].tolist(), strict=True)))
+
+
+class NotFiniteError(SpanscoreError):
+    """Training has diverged."""
+
+
+def _require_finite(value: float, what: str) -> None:
+    if not math.isfinite(value):
+        raise NotFiniteError(f"the {what} is {value}")

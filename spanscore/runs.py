@@ -1,0 +1,142 @@
+"""Training members into a model folder: skipping finished ones, resuming, and sharing it with other jobs."""
+
+import logging
+import os
+import shutil
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from accelerate import Accelerator
+
+from spanscore import encoders, hub, probes, provenance
+from spanscore.devices import choose_device, keep_freed_memory
+from spanscore.examples import Example
+from spanscore.files import atomic, content_hash
+from spanscore.manifest import Base, Manifest, Member
+from spanscore.members import save_member
+from spanscore.model import SpanModel
+from spanscore.recipe import Recipe
+from spanscore.seeding import derive
+from spanscore.tokenizer import Tokenizer
+from spanscore.training import METRICS, fit
+from spanscore.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+class Job(Protocol):
+    """A task's side of training one member, such as a fold or a level."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def route(self) -> str | None: ...
+
+    def examples(self, tokenizer: Tokenizer, epoch: int) -> Sequence[Example]:
+        """The labelled examples of an epoch, counted from 1. The same on every call."""
+
+    def validate(self, model: SpanModel) -> float | None:
+        """A held-out score, higher being better, or None if there is none."""
+
+    def finish(self, model: SpanModel, kept_score: float | None, folder: Path) -> dict[str, Any]:
+        """Write the task's own files into the member's `folder` and return its scores."""
+
+
+def train_members(
+    folder: Path,
+    task: str,
+    recipe: Recipe,
+    data: Mapping[str, str],
+    jobs: Sequence[Job],
+    summarise: Callable[[Path, Manifest], None],
+    *,
+    device: str,
+    checkpoint_minutes: float,
+) -> Manifest:
+    """Train those of `jobs` that `folder` lacks. `summarise` updates the manifest after each."""
+    workspace = Workspace(folder, task)
+    workspace.require_compatible(recipe, data)
+    target = choose_device(device)
+    several = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    accelerator = Accelerator(cpu=several and target.type == "cpu", mixed_precision="no", gradient_accumulation_steps=1)
+    target = accelerator.device if several else target
+    main = accelerator.is_main_process
+    if target.type == "cpu":
+        keep_freed_memory()
+
+    pretrained = hub.locate(recipe.encoder)
+    tokenizer = encoders.load_tokenizer(pretrained)
+    hashes = hub.weight_hashes(pretrained)
+    data = {**data, "encoder": content_hash(hashes.values())}
+    origin = {"commit": provenance.commit(), "versions": provenance.versions()}
+
+    for job in jobs:
+        with workspace.member_lock(job.name) if main else nullcontext():
+            accelerator.wait_for_everyone()
+            workspace.require_compatible(recipe, data)
+            if workspace.has(job.name):
+                log.info("%s: already trained.", job.name)
+                continue
+            torch.manual_seed(derive(recipe.seed, job.name, "weights"))
+            mean_label = statistics.fmean(span.label for e in job.examples(tokenizer, 1) for span in e.spans)
+            model = SpanModel.pretrained(pretrained, tokenizer, recipe, mean_label).to(target)
+            # Only now, so that a recipe that cannot start does not take the folder.
+            if main:
+                workspace.claim(recipe, data)
+            work = workspace.work(job.name)
+            state = fit(
+                model,
+                partial(job.examples, tokenizer),
+                job.validate,
+                name=job.name,
+                work=work,
+                accelerator=accelerator,
+                checkpoint_seconds=checkpoint_minutes * 60,
+            )
+            if main:
+                staged = workspace.stage(job.name)
+                save_member(model, staged, pretrained)
+                shutil.copyfile(work / METRICS, staged / METRICS)
+                member = Member(
+                    name=job.name,
+                    weight=1.0,
+                    route=job.route,
+                    recipe=recipe.stored(),
+                    base=_base(recipe, pretrained, hashes, folder) if recipe.lora_rank else None,
+                    probes=probes.record(model),
+                    scores=job.finish(model, state.kept_score, staged),
+                    training={
+                        "steps": state.step,
+                        "kept_epoch": state.kept_epoch,
+                        "seconds": round(state.seconds),
+                        "hardware": _hardware(target, accelerator.num_processes),
+                        **origin,
+                    },
+                )
+                workspace.add(member, staged, summarise)
+            del model
+    accelerator.wait_for_everyone()
+    return Manifest.read(folder, task)
+
+
+def _hardware(device: torch.device, processes: int) -> dict[str, Any]:
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    return provenance.hardware() | {"device": name, "threads": torch.get_num_threads(), "processes": processes}
+
+
+def _base(recipe: Recipe, pretrained: Path, hashes: dict[str, str], folder: Path) -> Base:
+    if not hub.is_local(recipe.encoder):
+        return Base(recipe.encoder, pretrained.name, hashes)
+    # Nobody else could fetch a local encoder, so the model folder carries it.
+    base = Base(recipe.stored()["encoder"], None, hashes, f"base-{content_hash(hashes.values())[:12]}")
+    for name in hashes:
+        if not (copy := folder / str(base.folder) / name).exists():
+            with atomic(copy) as scratch:
+                shutil.copyfile(pretrained / name, scratch)
+    return base

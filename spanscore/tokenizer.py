@@ -1,0 +1,62 @@
+"""Text to ids through `tokenizers` alone, with control tokens placed by id and never by text."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import tokenizers
+
+from spanscore.errors import SpanscoreError, first_line
+
+
+class Tokenizer:
+    """A pair is laid out as `prefix + first + separator + second + suffix`."""
+
+    def __init__(self, backend: tokenizers.Tokenizer, where: str) -> None:
+        backend.no_truncation()
+        backend.no_padding()
+        backend.encode_special_tokens = True
+        self._backend = backend
+        self._control = {
+            id_: token.content for id_, token in backend.get_added_tokens_decoder().items() if token.special
+        }
+        # Short texts, such as phrases, come back in every epoch and every order.
+        self.encode_cached = lru_cache(maxsize=2**16)(self.encode)
+        # `[TAR]` has no spelling, so no text can produce it.
+        self.marker_id = max(backend.get_vocab().values()) + 1
+
+        pair = backend.encode("a", "a")
+        first, second = ([i for i, owner in enumerate(pair.sequence_ids) if owner == n] for n in (0, 1))
+        if not first or not second or first[0] == 0 or second[0] == first[-1] + 1:
+            raise SpanscoreError(f"{where}: the tokenizer has no [CLS] A [SEP] B layout. Choose a BERT-like encoder.")
+        self.prefix: list[int] = pair.ids[: first[0]]
+        self.separator: list[int] = pair.ids[first[-1] + 1 : second[0]]
+        self.suffix: list[int] = pair.ids[second[-1] + 1 :]
+        self.second_type: int = pair.type_ids[second[0]]
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Tokenizer":
+        try:
+            backend = tokenizers.Tokenizer.from_file(str(path))
+        except Exception as error:  # the library raises nothing narrower
+            raise SpanscoreError(f"{path}: not a readable tokenizer: {first_line(error)}.") from error
+        return cls(backend, str(path))
+
+    def to_json(self) -> str:
+        return str(self._backend.to_str())
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of `text`, where a typed `[SEP]` or `</s>` is just characters."""
+        encoding = self._backend.encode(text, add_special_tokens=False)
+        if self._control.keys().isdisjoint(encoding.ids):
+            return list(encoding.ids)
+        ids = []
+        for id_, token in zip(encoding.ids, encoding.tokens, strict=True):
+            # A Unigram model finds control tokens in its own vocabulary, whatever it is told.
+            if self._control.get(id_) == token and len(token) > 1 and not self._is_unknown(id_):
+                ids += self.encode(token[:1]) + self.encode(token[1:])
+            else:
+                ids.append(id_)
+        return ids
+
+    def _is_unknown(self, id_: int) -> bool:
+        return self._control[id_] == getattr(self._backend.model, "unk_token", None)

@@ -1,0 +1,121 @@
+"""The one training loop."""
+
+import json
+import logging
+import statistics
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from accelerate import Accelerator
+
+from spanscore import checkpoints
+from spanscore.batching import updates
+from spanscore.checkpoints import RunState, Weights
+from spanscore.errors import SpanscoreError
+from spanscore.examples import Example
+from spanscore.files import write_text
+from spanscore.model import SpanModel
+from spanscore.optimiser import NotFiniteError, Optimiser, rate_factor
+from spanscore.progress import Progress
+from spanscore.seeding import derive
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT = "checkpoint.safetensors"
+METRICS = "metrics.jsonl"
+_LOG_LINES = 200
+# One batch's loss says little, so the log also has a correlation over this many recent spans.
+_RECENT_SPANS = 2000
+
+
+def fit(
+    model: SpanModel,
+    examples: Callable[[int], Sequence[Example]],
+    validate: Callable[[SpanModel], float | None],
+    *,
+    name: str,
+    work: Path,
+    accelerator: Accelerator,
+    checkpoint_seconds: float,
+) -> RunState:
+    """Train on `examples(epoch)`, resuming from `work`, and leave the kept weights in `model`."""
+    recipe, main = model.recipe, accelerator.is_main_process
+    optimiser = Optimiser(model, accelerator)
+    state, best = RunState(), Weights()
+
+    def plan(epoch: int) -> list[list[Example]]:
+        return updates(examples(epoch), recipe, derive(recipe.seed, name, "epoch", epoch))
+
+    epochs = range(1, recipe.epochs + 1)
+    lengths = [len(plan(epoch)) for epoch in epochs]
+    steps = sum(lengths)
+    if (work / CHECKPOINT).exists():
+        state, best = checkpoints.restore(work / CHECKPOINT, optimiser)
+        log.info("%s: resuming at step %d of %d.", name, state.step, steps)
+    accelerator.wait_for_everyone()
+
+    saved = time.monotonic()
+    started = saved - state.seconds
+    recent: deque[tuple[float, float]] = deque(maxlen=_RECENT_SPANS)
+    losses: list[float] = []
+
+    def record(**values: float | None) -> None:
+        state.log.append({"step": state.step, "seconds": round(time.monotonic() - started, 1), **values})
+        write_text(work / METRICS, "".join(json.dumps(line) + "\n" for line in state.log), durable=False)
+
+    with Progress(name, steps, "step", state.step, shown=main) as bar:
+        for epoch in epochs:
+            first, end = sum(lengths[: epoch - 1]), sum(lengths[:epoch])
+            if state.step >= end:
+                continue
+            for update in plan(epoch)[state.step - first :]:
+                factor = rate_factor(recipe, state.step, steps)
+                try:
+                    result = optimiser.step(
+                        update,
+                        derive(recipe.seed, name, "step", state.step),
+                        factor,
+                        adversarial=recipe.awp_rate > 0 and epoch >= recipe.awp_from_epoch,
+                    )
+                except NotFiniteError as error:
+                    raise SpanscoreError(
+                        f"{name}: training stopped at step {state.step + 1} of {steps} because {error}. "
+                        "Train into a new folder with a lower learning_rate, or with precision=fp32."
+                    ) from error
+                state.step += 1
+                if not main:
+                    continue
+                bar.advance()
+                recent.extend(result.spans)
+                losses.append(result.loss)
+                if state.step % max(1, steps // _LOG_LINES) == 0 or state.step == end:
+                    loss, r = statistics.fmean(losses), _correlation(recent)
+                    record(epoch=epoch, rate=recipe.learning_rate * factor, loss=loss, running_r=r)
+                    bar.note = f"epoch {epoch}, loss {loss:.4f}, running r {r}"
+                    losses.clear()
+                if state.step == end:
+                    score = validate(model)
+                    record(epoch=epoch, held_out=score)
+                    if score is not None:
+                        log.info("%s: epoch %d of %d, held-out score %.4f.", name, epoch, recipe.epochs, score)
+                    if recipe.keep == "last" or state.kept_score is None or (score or -1) > state.kept_score:
+                        state.kept_epoch, state.kept_score = epoch, score
+                        # The last epoch's weights are in the model anyway.
+                        keep_copy = recipe.keep == "best" and epoch < recipe.epochs
+                        best = {k: v.detach().cpu().clone() for k, v in optimiser.parameters.items() if keep_copy}
+                if state.step == end or time.monotonic() - saved >= checkpoint_seconds:
+                    state.seconds = time.monotonic() - started
+                    checkpoints.save(work / CHECKPOINT, optimiser, state, best)
+                    saved = time.monotonic()
+    model.zero_grad()
+    model.load_state_dict(best, strict=False)
+    return state
+
+
+def _correlation(pairs: Iterable[tuple[float, float]]) -> float | None:
+    try:
+        return round(statistics.correlation(*zip(*pairs, strict=True)), 4)
+    except statistics.StatisticsError:
+        return None
