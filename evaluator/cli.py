@@ -1,0 +1,45 @@
+"""The `evaluate` command, and the flags that say how to read PAN's folders."""
+
+import json
+from typing import Any
+
+import click
+
+from evaluator.evaluation import evaluate
+from evaluator.layout import LEVELS
+from evaluator.summary import STYLES, render
+from spanscore import cli
+from spanscore.cli import PATH
+
+split_option = click.option("--split", help="The split to use where a PAN folder holds several, such as validation.")
+level_option = click.option(
+    "--level",
+    type=click.Choice(LEVELS, case_sensitive=False),
+    help="Use only this PAN level's folder, or name the level of flat files.",
+)
+blank_lines_option = click.option(
+    "--keep-blank-lines", is_flag=True, help="Count every line feed as a boundary, as PAN's verifier does."
+)
+
+
+@click.command(cls=cli.Command, context_settings=cli.SETTINGS)
+@cli.version_option
+@click.option(
+    "-p", "--predictions", required=True, multiple=True, type=PATH, help="Solutions or a submission. Repeat to compare."
+)
+@click.option("-t", "--truth", required=True, type=PATH, help="PAN's truth files, or a table of scored phrases.")
+@click.option("-o", "--output", type=PATH, help="A folder for evaluation.prototext.")
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@click.option("--format", "style", default="text", type=click.Choice(list(STYLES)), help="The tables' format.")
+@click.option("--html", type=PATH, help="Write the error analysis to this page.")
+@click.option("--subset", is_flag=True, help="Score predictions that cover only a part of the truth.")
+@split_option
+@level_option
+@click.option("--problems", type=PATH, help="PAN's documents: also score without boilerplate.")
+@click.option("--train", type=PATH, help="PAN's training documents: also score without the pairs in them.")
+@blank_lines_option
+@click.option("--seed", default=0, type=click.IntRange(min=0), help="The seed of the intervals and tests.")
+def main(as_json: bool, style: str, **arguments: Any) -> None:
+    """Score predictions for either task, beside its baselines. The truth tells which task."""
+    result = evaluate(**arguments)
+    click.echo(json.dumps(result, indent=1) if as_json else render(result, style))

@@ -1,0 +1,124 @@
+"""Finding PAN's files, which lie flat, in `LEVEL/` or in `LEVEL/SPLIT/`, under any wrapping folders."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from spanscore.errors import SpanscoreError, UsageError, bullets, suggestion
+from spanscore.files import StrPath
+from spanscore.sources import Entry
+
+LEVELS = ("easy", "medium", "hard")
+_SPLITS = ("train", "validation", "test")
+
+
+class Kind(NamedTuple):
+    prefix: str
+    suffix: str
+
+    def name(self, problem: str) -> str:
+        return f"{self.prefix}{problem}{self.suffix}"
+
+    def problem(self, name: str) -> str | None:
+        """The `N` in a file name of this kind."""
+        lower = name.lower()
+        if lower.startswith(self.prefix) and lower.endswith(self.suffix):
+            return name[len(self.prefix) : -len(self.suffix)] or None
+        return None
+
+
+PROBLEM = Kind("problem-", ".txt")
+TRUTH = Kind("truth-problem-", ".json")
+SOLUTION = Kind("solution-problem-", ".json")
+
+
+@dataclass(frozen=True)
+class Collection:
+    """One folder's files by problem, in numerical order. `nested`: it lies in a level's subfolder."""
+
+    level: str | None
+    split: str | None
+    nested: bool
+    files: dict[str, Entry]
+
+    def solution_path(self, output: Path, problem: str) -> Path:
+        return output / (str(self.level) if self.nested else "") / SOLUTION.name(problem)
+
+
+def _natural(problem: str) -> list[tuple[int, str]]:
+    return [(len(part) if part.isdigit() else 0, part) for part in re.split(r"(\d+)", problem)]
+
+
+def _place(folders: Sequence[str]) -> tuple[str | None, str | None]:
+    names = [name.lower() for name in folders]
+    split = next((name for name in reversed(names) if name in _SPLITS), None)
+    for depth in reversed(range(len(names))):
+        if names[depth] in LEVELS:
+            return names[depth], "/".join(names[depth + 1 :]) or split
+    return None, split
+
+
+def _own_place(source: StrPath) -> tuple[str | None, str | None]:
+    """A source called `easy` or `easy/train` names its level. No folder further up does."""
+    path = Path(os.path.abspath(source))
+    folder = path.parent if PROBLEM.problem(path.name) else path
+    name, parent = folder.name.lower().removesuffix(".zip"), folder.parent.name.lower()
+    if name in LEVELS:
+        return name, None
+    return (parent, name) if parent in LEVELS and name in _SPLITS else (None, None)
+
+
+def survey(entries: Sequence[Entry], source: StrPath, kind: Kind) -> list[Collection]:
+    """Every folder that holds files of `kind`."""
+    folders: dict[tuple[str, ...], dict[str, Entry]] = defaultdict(dict)
+    for entry in entries:
+        problem = kind.problem(entry.name)
+        if problem and (twin := folders[entry.parts[:-1]].setdefault(problem, entry)) is not entry:
+            raise SpanscoreError(f"{twin.where} and {entry.where} are both problem {problem}. Remove one.")
+    own_level, own_split = _own_place(source)
+    found = []
+    for parts, files in folders.items():
+        level, split = _place(parts)
+        ordered = {problem: files[problem] for problem in sorted(files, key=_natural)}
+        found.append(Collection(level or own_level, split or own_split, level is not None, ordered))
+    return sorted(found, key=lambda collection: (*LEVELS, None).index(collection.level))
+
+
+def find(
+    entries: Sequence[Entry], source: StrPath, kind: Kind, *, split: str | None = None, level: str | None = None
+) -> list[Collection]:
+    """One collection a level. `level` picks a level's subfolder, or names the level of flat files."""
+    if level is not None and level not in LEVELS:
+        raise UsageError(f"'{level}' is not a level. {suggestion(level, LEVELS)}")
+    found = survey(entries, source, kind)
+    if not found:
+        seen = f"{len(entries):,} other files, such as {entries[0].where}" if entries else "no files"
+        raise SpanscoreError(f"{source}: no {kind.name('N')} in it or in any folder below it. It holds {seen}.")
+    if level:
+        present = ", ".join(dict.fromkeys(str(c.level) for c in found))
+        found = [Collection(level, c.split, c.nested, c.files) for c in found if not c.nested or c.level == level]
+        if not found:
+            raise SpanscoreError(f"{source}: has no {kind.name('N')} of level {level}, only of {present}.")
+    splits = sorted({c.split for c in found if c.split})
+    if split is None and len(splits) > 1:
+        raise UsageError(f"{source}: holds the splits {', '.join(splits)}. Choose one with --split.")
+    if split is not None:
+        found = [c for c in found if c.split in (None, split.lower())]
+        if not found:
+            raise SpanscoreError(f"{source}: has no {kind.name('N')} of split '{split}', only of {', '.join(splits)}.")
+    levels = [c.level for c in found]
+    if len(set(levels)) < len(levels) or (None in levels and len(levels) > 1):
+        examples = bullets(next(iter(c.files.values())).where for c in found)
+        raise SpanscoreError(f"{source}: holds several sets of {kind.name('N')}. Give the folder of one:{examples}")
+    return found
+
+
+def partner(collection: Collection, own: Sequence[Collection], others: Sequence[Collection]) -> dict[str, Entry]:
+    """The files in `others` that go with `collection`, which is one of `own`."""
+    if len(own) == len(others) == 1 and None in (collection.level, others[0].level):
+        return others[0].files
+    return next((other.files for other in others if other.level == collection.level), {})

@@ -1,0 +1,57 @@
+"""Both tasks' measures, from sums, so that a resample only has to add rows."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+
+def confusion_rows(truth: ArrayLike, predicted: ArrayLike) -> Floats:
+    """One row a pair, with a 1 under true negative, false positive, false negative or true positive."""
+    return np.eye(4)[2 * np.asarray(truth, dtype=int) + np.asarray(predicted, dtype=int)]
+
+
+def f1_from_sums(sums: Floats) -> Floats:
+    """Macro-F1 over labels 0 and 1 along the last axis, with 0 for a zero division, as PAN has it."""
+    tn, fp, fn, tp = np.moveaxis(sums, -1, 0)
+    return np.asarray((2 * tn / np.maximum(2 * tn + fp + fn, 1) + 2 * tp / np.maximum(2 * tp + fp + fn, 1)) / 2)
+
+
+def macro_f1(truth: ArrayLike, predicted: ArrayLike) -> float:
+    return float(f1_from_sums(confusion_rows(truth, predicted).sum(axis=0)))
+
+
+def moment_rows(truth: ArrayLike, predicted: ArrayLike) -> Floats:
+    """One row an item: 1, x, y, xx, yy, xy, of standardised values, so that systems share a scale."""
+
+    def standardised(values: ArrayLike) -> Floats:
+        array = np.asarray(values, dtype=float)
+        return (array - array.mean()) / array.std() if np.ptp(array) else np.zeros_like(array)
+
+    x, y = standardised(truth), standardised(predicted)
+    return np.stack([np.ones_like(x), x, y, x * x, y * y, x * y], axis=-1)
+
+
+def r_from_sums(sums: Floats) -> Floats:
+    """Pearson r along the last axis; NaN where either side is constant."""
+    n, x, y, xx, yy, xy = np.moveaxis(sums, -1, 0)
+    spread_x, spread_y = n * xx - x * x, n * yy - y * y
+    varies = (spread_x > 1e-12 * n * xx) & (spread_y > 1e-12 * n * yy)
+    r = (n * xy - x * y) / np.sqrt(np.where(varies, spread_x * spread_y, 1))
+    return np.where(varies, np.clip(r, -1, 1), np.nan)
+
+
+def defined(value: float | Floats) -> float | None:
+    """NaN as None, which JSON can hold."""
+    return None if math.isnan(value) else float(value)
+
+
+def pearson(truth: ArrayLike, predicted: ArrayLike) -> float | None:
+    """Pearson r, or None where it is undefined because one side is constant."""
+    return defined(r_from_sums(moment_rows(truth, predicted).sum(axis=0)))
+
+
+def mean_squared_error(truth: ArrayLike, predicted: ArrayLike) -> float:
+    return float(np.mean((np.asarray(truth, dtype=float) - np.asarray(predicted, dtype=float)) ** 2))
