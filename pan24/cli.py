@@ -1,0 +1,102 @@
+"""The `pan24` command."""
+
+import os
+from typing import Any
+
+import click
+
+import pan24
+from evaluator.cli import blank_lines_option, level_option, split_option
+from spanscore import cli
+from spanscore.cli import PATH, figure
+
+_INPUT_VARIABLES = ["inputDataset", "TIRA_INPUT_DATASET"]
+_OUTPUT_VARIABLES = ["outputDir", "TIRA_OUTPUT_DIR"]
+
+
+class _PredictByDefault(cli.Group):
+    """PAN calls `software -i IN -o OUT`, with no subcommand."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        flags_only = bool(args) and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version")
+        on_tira = not args and any(os.environ.get(name) for name in _INPUT_VARIABLES)
+        return super().parse_args(ctx, ["predict", *args] if flags_only or on_tira else args)
+
+
+_folders = cli.options(
+    click.option(
+        "-i",
+        "--input",
+        "source",
+        required=True,
+        type=PATH,
+        envvar=_INPUT_VARIABLES,
+        show_envvar=True,
+        help="A folder or archive of problem-N.txt: flat, in LEVEL/ or in LEVEL/SPLIT/.",
+    ),
+    click.option(
+        "-o",
+        "--output",
+        required=True,
+        type=PATH,
+        envvar=_OUTPUT_VARIABLES,
+        show_envvar=True,
+        help="The folder of solutions.",
+    ),
+    split_option,
+    level_option,
+    blank_lines_option,
+)
+_keep_going = click.option("--keep-going", is_flag=True, help="Give an unreadable document an all-0 answer.")
+
+
+@click.group(cls=_PredictByDefault, context_settings=cli.SETTINGS)
+@cli.version_option
+def main() -> None:
+    """Find where the author changes between paragraphs.
+
+    `pan24 -i IN -o OUT ...` is short for `pan24 predict -i IN -o OUT ...`.
+    """
+
+
+@main.command()
+@_folders
+@cli.model_option
+@click.option("--probabilities", type=PATH, help="Also write level,problem,boundary,probability to this CSV file.")
+@_keep_going
+@cli.device_option
+@cli.batch_tokens_option
+def predict(**arguments: Any) -> None:
+    """Write a solution for every problem."""
+    click.echo(f"Wrote {pan24.predict(**arguments):,} solutions to {arguments['output']}")
+
+
+@main.command()
+@cli.training_options
+@level_option
+@blank_lines_option
+def train(**arguments: Any) -> None:
+    """Train a model, by default one for each level."""
+    for name, scores in pan24.train(**arguments).items():
+        if scores["macro_f1"] is None:
+            click.echo(f"{name}: trained, with nothing held out")
+            continue
+        caveat = ", which also chose the epoch" if scores["chose_the_epoch"] else ""
+        click.echo(f"{name}: macro-F1 {figure(scores['macro_f1'])} on {scores['on']}{caveat}")
+
+
+@main.command()
+@_folders
+@click.option("--predict", "answer", required=True, type=click.Choice(["0", "1", "random"]), help="The answer.")
+@click.option("--seed", default=0, help="The seed of the random answers.")
+@_keep_going
+def baseline(**arguments: Any) -> None:
+    """Write solutions that need no model."""
+    click.echo(f"Wrote {pan24.baseline(**arguments):,} solutions to {arguments['output']}")
+
+
+@main.command()
+@_folders
+def verify(**arguments: Any) -> None:
+    """Check the presence, length and values of every solution."""
+    click.echo(f"OK: {pan24.verify(**arguments):,} solutions")

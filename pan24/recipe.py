@@ -1,0 +1,32 @@
+"""The style change task's recipe keys."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from spanscore import recipe
+from spanscore.recipe import Fraction, Natural, Share
+
+TASK = "pan24"
+# A boundary is a change where that is the likelier class.
+THRESHOLD = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(recipe.Recipe):
+    built_in = Path(__file__).parent / "recipes"
+
+    per_level: bool = True
+    span: Literal["first", "all"] = "first"
+    truncation: Literal["starts", "boundary"] = "starts"
+    documents: Natural = 0
+    unique_pairs: bool = False
+    swap_share: Share = 0.0
+    held_out: Literal["train", "validation"] = "train"
+    held_out_share: Fraction = 0.05
+
+    def conflicts(self) -> Iterable[str]:
+        yield from super().conflicts()
+        if self.keep == "best" and self.held_out == "train" and not self.held_out_share:
+            yield 'keep = "best" needs a held_out_share above 0'

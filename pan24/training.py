@@ -1,0 +1,153 @@
+"""Training the style change task's levels."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evaluator.corpus import Document, corpus_hash, read_corpus
+from evaluator.layout import LEVELS, PROBLEM, survey
+from evaluator.metrics import macro_f1
+from pan24.pairs import PairLayout
+from pan24.recipe import TASK, THRESHOLD, Recipe
+from spanscore.errors import SpanscoreError, UsageError
+from spanscore.examples import Example
+from spanscore.files import StrPath, content_hash
+from spanscore.manifest import Manifest
+from spanscore.seeding import shuffled, uniform
+from spanscore.sources import open_source
+from spanscore.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from spanscore.model import SpanModel
+
+
+@dataclass
+class Level:
+    """Trains one member: for the level `route`, or for any document if that is None."""
+
+    route: str | None
+    training: Sequence[Document]
+    held_out: Sequence[Document]
+    recipe: Recipe
+    _warned: bool = field(default=False, init=False)
+
+    @property
+    def name(self) -> str:
+        return self.route or "all"
+
+    def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
+        recipe, layout = self.recipe, PairLayout(tokenizer, self.recipe)
+        labelled = [pair for d in self.training for pair in zip(d.pairs(), d.changes, strict=True)]
+        examples = []
+        for item, (pair, label) in enumerate(dict.fromkeys(labelled) if recipe.unique_pairs else labelled):
+            swap = uniform(recipe.seed, self.name, "swap", epoch, item) < recipe.swap_share
+            examples.append(layout.example((pair[1], pair[0]) if swap else pair, item, label))
+        if not self._warned:
+            layout.warn_of_cuts(self.name)
+            self._warned = True
+        return examples
+
+    def validate(self, model: "SpanModel") -> float | None:
+        """Macro-F1, averaged over the levels that this member serves."""
+        from spanscore.prediction import score
+
+        pairs = [pair for document in self.held_out for pair in document.pairs()]
+        if not pairs:
+            return None
+        predicted = score(model, PairLayout(model.tokenizer, self.recipe).for_prediction(pairs), len(pairs)) > THRESHOLD
+        truth = np.array([change for document in self.held_out for change in document.changes])
+        levels = np.array([str(document.level) for document in self.held_out for _ in document.changes])
+        return statistics.fmean(
+            macro_f1(truth[levels == name], predicted[levels == name]) for name in np.unique(levels)
+        )
+
+    def finish(self, model: "SpanModel", kept_score: float | None, folder: Path) -> dict[str, Any]:
+        where = "the validation split" if self.recipe.held_out == "validation" else "held-out training documents"
+        return {
+            "macro_f1": kept_score,
+            "on": where,
+            "chose_the_epoch": self.recipe.keep == "best" and self.recipe.epochs > 1,
+            "pairs": sum(len(document.changes) for document in self.held_out),
+        }
+
+
+def _summarise(folder: Path, manifest: Manifest) -> None:
+    manifest.scores = {member.name: member.scores for member in manifest.members}
+
+
+def read_data(
+    data: StrPath, recipe: Recipe, level: str | None, *, keep_blank_lines: bool = False
+) -> tuple[list[Document], list[Document]]:
+    """The training split, and the validation split if the recipe uses it."""
+    with open_source(data) as entries:
+        training = read_corpus(entries, data, split="train", level=level, keep_blank_lines=keep_blank_lines)
+        if recipe.held_out == "train":
+            return training, []
+        if not any(collection.split == "validation" for collection in survey(entries, data, PROBLEM)):
+            raise SpanscoreError(
+                f"{data}: has no validation split, which this recipe chooses its epoch on. "
+                "Add LEVEL/validation/, or use --set held_out=train."
+            )
+        return training, read_corpus(entries, data, split="validation", level=level, keep_blank_lines=keep_blank_lines)
+
+
+def plan_jobs(
+    training: Sequence[Document], validation: Sequence[Document], recipe: Recipe, where: str
+) -> tuple[list[Level], dict[str, str]]:
+    """The members to train, and the hashes of their data."""
+    jobs, hashes = [], {}
+    for level in dict.fromkeys(document.level for document in training):
+        documents = [document for document in training if document.level == level]
+        hashes[f"{level or 'all'}/train"] = corpus_hash(documents)
+        documents = shuffled((d for d in documents if d.changes), recipe.seed, "documents")
+        if recipe.held_out == "validation":
+            held_out = [document for document in validation if document.level == level]
+            hashes[f"{level or 'all'}/validation"] = corpus_hash(held_out)
+        else:
+            count = max(1, round(recipe.held_out_share * len(documents))) if recipe.held_out_share else 0
+            held_out, documents = documents[:count], documents[count:]
+        if not documents or (recipe.keep == "best" and not any(document.changes for document in held_out)):
+            raise SpanscoreError(
+                f"{where}: too few documents of two or more paragraphs{f' in {level}' if level else ''}: "
+                f"{len(documents)} to train on and {len(held_out)} held out."
+            )
+        jobs.append(Level(level, documents[: recipe.documents or None], held_out, recipe))
+    if recipe.per_level:
+        return jobs, hashes
+    pooled = Level(None, [d for job in jobs for d in job.training], [d for job in jobs for d in job.held_out], recipe)
+    # Otherwise a run on more levels would take this one's member for its own.
+    return [pooled], hashes | {"levels": content_hash(sorted(hashes))}
+
+
+def train(
+    recipe: StrPath,
+    data: StrPath,
+    output: StrPath,
+    *,
+    level: str | None = None,
+    overrides: Mapping[str, object] | None = None,
+    keep_blank_lines: bool = False,
+    device: str = "auto",
+    checkpoint_minutes: float = 5.0,
+) -> dict[str, Any]:
+    """Train on the levels in `data`, or only on `level`, and return each member's held-out score.
+
+    The same call resumes a stopped run and skips finished levels.
+    """
+    settings = Recipe.load(recipe, overrides)
+    jobs, hashes = plan_jobs(*read_data(data, settings, level, keep_blank_lines=keep_blank_lines), settings, str(data))
+    if settings.per_level and jobs[0].route is None:
+        raise UsageError(
+            f"{data}: has no {', '.join(LEVELS)} folders, and this recipe trains one model a level. "
+            "Name the level with --level, or use --set per_level=false."
+        )
+
+    from spanscore.runs import train_members
+
+    return train_members(
+        Path(output), TASK, settings, hashes, jobs, _summarise, device=device, checkpoint_minutes=checkpoint_minutes
+    ).scores
