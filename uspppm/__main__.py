@@ -1,0 +1,3 @@
+from uspppm.cli import main
+
+main(prog_name="uspppm")

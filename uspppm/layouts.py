@@ -1,0 +1,137 @@
+"""Phrase rows to sequences: the paper's inputs V1, V2 and V3."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from evaluator.phrases import Key
+from spanscore import limits
+from spanscore.errors import SpanscoreError
+from spanscore.examples import UNLABELLED, Example, Span
+from spanscore.seeding import derive, shuffled, uniform
+from spanscore.tokenizer import Tokenizer
+from uspppm.cpc import context_texts
+from uspppm.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+# An anchor and its context; the context is empty when targets are grouped by anchor alone.
+Group = tuple[str, str]
+# Some or all of a target's tokens, with the target's item.
+Piece = tuple[list[int], int]
+
+
+class Items:
+    """The distinct things to score, in an order that the rows' own order cannot affect."""
+
+    def __init__(self, keys: Sequence[Key], recipe: Recipe) -> None:
+        seen = [key._replace(context="") for key in keys] if recipe.group_by == "anchor" else keys
+        self.keys = sorted(set(seen))
+        index = {key: item for item, key in enumerate(self.keys)}
+        self.of_row = [index[key] for key in seen]
+        self.groups: dict[Group, list[int]] = defaultdict(list)
+        for item, key in enumerate(self.keys):
+            self.groups[key.anchor, key.context].append(item)
+        for (anchor, _), items in self.groups.items():
+            if len(items) > limits.GROUP_TARGETS:
+                raise SpanscoreError(
+                    f"The anchor '{anchor}' has {len(items):,} targets, past the limit of {limits.GROUP_TARGETS:,}. "
+                    "Split the file."
+                )
+
+
+class Layout:
+    """The anchor and the context may each fill a quarter of a sequence. Targets are never cut off."""
+
+    def __init__(self, items: Items, tokenizer: Tokenizer, recipe: Recipe, titles: Mapping[str, str]) -> None:
+        self.items = items
+        self.tokenizer = tokenizer
+        self.recipe = recipe
+        self.share = (recipe.max_length - 6) // 4
+        self.contexts = {
+            context: [tokenizer.encode(text) for text in context_texts(context, titles, recipe.layout)]
+            for context in {context for _, context in items.groups}
+        }
+
+    def warn_of_cuts(self) -> None:
+        anchors = {anchor for anchor, _ in self.items.groups if len(self.tokenizer.encode_cached(anchor)) > self.share}
+        classes = {context for context, texts in self.contexts.items() if len(texts[0]) > self.share}
+        for what, cut in (("anchors", anchors), ("class titles", classes)):
+            if cut:
+                log.warning(
+                    "%d %s are read only up to token %d, such as '%.60s'.", len(cut), what, self.share, min(cut)
+                )
+
+    def for_prediction(self, orders: int) -> Iterator[Example]:
+        """Each group in up to `orders` seeded orders, which depend on nothing outside the group."""
+        for group, items in self.items.groups.items():
+            seed = derive(self.recipe.seed, "prediction", *group)
+            if self.recipe.layout != "v3" or len(items) == 1:
+                yield from self._sequences(group, items, self.recipe.max_targets, None)
+                continue
+            # Every other order is the one before it, backwards, so each target is once early and once late.
+            for order in range(orders):
+                targets = shuffled(items, seed, order // 2)[:: -1 if order % 2 else 1]
+                yield from self._sequences(group, targets, self.recipe.max_targets, None)
+
+    def for_training(self, labels: Sequence[float], seed: int) -> list[Example]:
+        """One shuffle of every group, with some targets alone or in small groups if the recipe asks."""
+        recipe, examples = self.recipe, []
+        for group, items in self.items.groups.items():
+            own = derive(seed, *group)
+            order = shuffled(items, own)
+            lone = int(recipe.lone_share * len(order) + uniform(own, "lone"))
+            size = recipe.max_targets
+            if uniform(own, "cut") < recipe.cut_share:
+                size = round(min(size, len(order)) ** uniform(own, "size"))
+            examples += self._sequences(group, order[:lone], 1, labels)
+            examples += self._sequences(group, order[lone:], size, labels)
+        return examples
+
+    def _sequences(
+        self, group: Group, items: Sequence[int], size: int, labels: Sequence[float] | None
+    ) -> Iterator[Example]:
+        tokenizer, grouped = self.tokenizer, self.recipe.layout == "v3"
+        head = tokenizer.prefix + tokenizer.encode_cached(group[0])[: self.share] + tokenizer.separator
+        first, *further = self.contexts[group[1]]
+        context = first[: self.share]
+        mark = [tokenizer.marker_id] if grouped else tokenizer.separator
+        room = self.recipe.max_length - len(head) - len(context) - len(tokenizer.suffix)
+
+        pieces = [piece for item in items for piece in self._pieces(item, room - len(mark))]
+        for run in _pack(pieces, room, len(mark), size if grouped else 1):
+            ids, spans = list(head), []
+            for tokens, item in run:
+                # V1 and V2 read their score from the first token. So does a target with no tokens, from its mark.
+                start, end = (len(ids), len(ids) + max(len(tokens), 1)) if grouped else (0, 1)
+                spans.append(Span(start, end, item, UNLABELLED if labels is None else labels[item]))
+                ids += tokens + mark
+            ids += context
+            for title in further:
+                if len(ids) + len(mark) + len(title) + len(tokenizer.suffix) > self.recipe.max_length:
+                    break
+                ids += mark + title
+            yield Example(ids + tokenizer.suffix, len(head), tuple(spans))
+
+    def _pieces(self, item: int, room: int) -> list[Piece]:
+        tokens = self.tokenizer.encode_cached(self.items.keys[item].target)
+        return [(tokens[start : start + room], item) for start in range(0, max(len(tokens), 1), room)]
+
+
+def _pack(pieces: Sequence[Piece], room: int, gap: int, size: int) -> Iterator[list[Piece]]:
+    """Cut `pieces` into runs of about equal size, so that none is left nearly alone at the end."""
+    if not pieces:
+        return
+    tokens = sum(len(piece[0]) + gap for piece in pieces)
+    runs = max(math.ceil(len(pieces) / size), math.ceil(tokens / room))
+    even = math.ceil(len(pieces) / runs)
+    run: list[Piece] = []
+    used = 0
+    for piece in pieces:
+        if run and (len(run) == even or used + len(piece[0]) + gap > room):
+            yield run
+            run, used = [], 0
+        run.append(piece)
+        used += len(piece[0]) + gap
+    yield run

@@ -1,0 +1,36 @@
+"""The patent task's recipe keys."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from spanscore import recipe
+from spanscore.recipe import Count, Range, Share
+
+TASK = "uspppm"
+# In each member's folder: the classes that it trained on, and its CPC titles.
+CONTEXTS = "contexts.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(recipe.Recipe):
+    built_in = Path(__file__).parent / "recipes"
+
+    layout: Literal["v1", "v2", "v3"] = "v3"
+    titles: Literal["required", "optional", "unused"] = "optional"
+    group_by: Literal["context", "anchor"] = "context"
+    max_targets: Count = 100
+    cut_share: Share = 0.0
+    lone_share: Share = 0.0
+    orders: Count = 4
+    folds: Annotated[int, Range(2)] = 4
+    fold_seed: Annotated[int, Range(0, 2**32 - 1)] = 0
+    store_predictions: bool = True
+
+    def conflicts(self) -> Iterable[str]:
+        yield from super().conflicts()
+        if self.layout == "v2" and self.titles != "required":
+            yield 'layout v2 is made of CPC titles, so it needs titles = "required"'
+        if self.group_by == "anchor" and (self.layout != "v3" or self.titles != "unused"):
+            yield 'group_by = "anchor" leaves the context out, so it needs layout = "v3" and titles = "unused"'

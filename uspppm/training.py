@@ -1,0 +1,148 @@
+"""Training the patent task's folds."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evaluator.metrics import Floats, pearson
+from evaluator.phrases import Phrases, Row, read_phrases
+from spanscore.errors import SpanscoreError, UsageError
+from spanscore.examples import Example
+from spanscore.files import StrPath, content_hash, write_json
+from spanscore.seeding import derive
+from spanscore.tokenizer import Tokenizer
+from uspppm.cpc import read_titles
+from uspppm.layouts import Items, Layout
+from uspppm.out_of_fold import HeldOut, summarise, write_out_of_fold
+from uspppm.recipe import CONTEXTS, TASK, Recipe
+
+if TYPE_CHECKING:
+    from spanscore.model import SpanModel
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Fold:
+    """Trains on the other folds' rows and scores its own. `rows` is the whole data, sorted."""
+
+    number: int
+    rows: Sequence[Row]
+    fold_of: Mapping[str, int]
+    recipe: Recipe
+    titles: Mapping[str, str]
+    route = None
+
+    @property
+    def name(self) -> str:
+        return f"fold-{self.number}"
+
+    def _rows(self, *, held_out: bool) -> dict[int, Row]:
+        return {n: row for n, row in enumerate(self.rows) if (self.fold_of[row.key.anchor] == self.number) == held_out}
+
+    def _layout(self, rows: Mapping[int, Row], tokenizer: Tokenizer) -> Layout:
+        return Layout(Items([row.key for row in rows.values()], self.recipe), tokenizer, self.recipe, self.titles)
+
+    def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
+        rows = self._rows(held_out=False)
+        layout = self._layout(rows, tokenizer)
+        # A target that is repeated in its group stands once, with its mean score.
+        of_row = layout.items.of_row
+        labels = np.bincount(of_row, [row.score or 0 for row in rows.values()]) / np.bincount(of_row)
+        return layout.for_training(labels.tolist(), derive(self.recipe.seed, self.name, "targets", epoch))
+
+    def _predict(self, model: "SpanModel", orders: int) -> tuple[Floats, float | None]:
+        from spanscore.prediction import score
+
+        rows = self._rows(held_out=True)
+        layout = self._layout(rows, model.tokenizer)
+        scores = score(model, layout.for_prediction(orders), len(layout.items.keys))[layout.items.of_row]
+        return scores, pearson([row.score or 0 for row in rows.values()], scores)
+
+    def validate(self, model: "SpanModel") -> float | None:
+        return self._predict(model, orders=1)[1]
+
+    def finish(self, model: "SpanModel", kept_score: float | None, folder: Path) -> dict[str, Any]:
+        self._layout(dict(enumerate(self.rows)), model.tokenizer).warn_of_cuts()
+        classes = sorted({row.key.context for row in self.rows})
+        write_json(folder / CONTEXTS, {"classes": classes, "titles": self.titles})
+        scores, r = self._predict(model, self.recipe.orders)
+        if self.recipe.store_predictions:
+            anchors = {anchor: number for number, anchor in enumerate(sorted(self.fold_of))}
+            held_out = [
+                HeldOut(
+                    (row.id,) if row.id else row.typed, score, row.score or 0, self.number, n, anchors[row.key.anchor]
+                )
+                for (n, row), score in zip(self._rows(held_out=True).items(), scores.tolist(), strict=True)
+            ]
+            write_out_of_fold(folder, held_out)
+        return {"pearson": r, "rows": len(scores)}
+
+
+def _titles(recipe: Recipe, cpc: StrPath | None, phrases: Phrases) -> dict[str, str]:
+    if cpc is None:
+        if recipe.titles == "required":
+            raise UsageError(
+                "This recipe needs CPC titles. Give --cpc with the title lists from "
+                "cooperativepatentclassification.org (a folder or an archive), or a code,title CSV."
+            )
+        return {}
+    if recipe.titles == "unused":
+        raise UsageError('This recipe has titles = "unused", so --cpc would do nothing. Leave it out.')
+    titles = read_titles(cpc)
+    if untitled := sorted({row.key.context for row in phrases.rows} - titles.keys()):
+        log.warning("%s has no title for %s. The code is the context there.", cpc, ", ".join(untitled))
+    return titles
+
+
+def sorted_rows(phrases: Phrases) -> list[Row]:
+    return sorted(phrases.rows, key=lambda row: (row.key, row.score, row.id))
+
+
+def data_hash(rows: Sequence[Row]) -> str:
+    return content_hash((row.id, row.key, row.score) for row in rows)
+
+
+def train(
+    recipe: StrPath,
+    data: StrPath,
+    output: StrPath,
+    *,
+    cpc: StrPath | None = None,
+    folds: Sequence[int] | None = None,
+    overrides: Mapping[str, object] | None = None,
+    device: str = "auto",
+    checkpoint_minutes: float = 5.0,
+) -> dict[str, Any]:
+    """Train `folds` (all, by default) into the model folder `output` and return its scores.
+
+    The same call resumes a stopped run and skips finished folds.
+    """
+    from uspppm.folds import assign_folds
+
+    settings = Recipe.load(recipe, overrides)
+    if settings.keep == "best":
+        raise SpanscoreError(f'{recipe}: keep = "best" would choose on the fold that the CV score reports. Use "last".')
+    numbers = list(dict.fromkeys(folds or range(settings.folds)))
+    if outside := [number for number in numbers if not 0 <= number < settings.folds]:
+        raise UsageError(f"There is no fold {outside[0]}: this recipe has folds 0 to {settings.folds - 1}.")
+    phrases = read_phrases(data, labelled=True)
+    titles = _titles(settings, cpc, phrases)
+    rows = sorted_rows(phrases)
+    fold_of = assign_folds(phrases, settings.folds, settings.fold_seed)
+    hashes = {
+        "train": data_hash(rows),
+        "titles": content_hash(titles.items()),
+        "folds": content_hash(sorted(fold_of.items())),
+    }
+
+    from spanscore.runs import train_members
+
+    jobs = [Fold(number, rows, fold_of, settings, titles) for number in numbers]
+    return train_members(
+        Path(output), TASK, settings, hashes, jobs, summarise, device=device, checkpoint_minutes=checkpoint_minutes
+    ).scores
