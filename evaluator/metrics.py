@@ -5,12 +5,26 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from spanscore.errors import SpanscoreError
+
 Floats = NDArray[np.float64]
+
+
+def _paired(truth: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:
+    x, y = np.asarray(truth, dtype=float), np.asarray(predicted, dtype=float)
+    if x.ndim != 1 or x.shape != y.shape or not len(x):
+        raise SpanscoreError(f"Truth and predictions must be two lists of one length, not {x.shape} and {y.shape}.")
+    if not np.isfinite([x, y]).all():
+        raise SpanscoreError("Truth and predictions must be finite numbers.")
+    return x, y
 
 
 def confusion_rows(truth: ArrayLike, predicted: ArrayLike) -> Floats:
     """One row a pair, with a 1 under true negative, false positive, false negative or true positive."""
-    return np.eye(4)[2 * np.asarray(truth, dtype=int) + np.asarray(predicted, dtype=int)]
+    x, y = _paired(truth, predicted)
+    if not np.isin([x, y], (0, 1)).all():
+        raise SpanscoreError("Macro-F1 needs labels 0 and 1. Apply a threshold to probabilities first.")
+    return np.eye(4)[(2 * x + y).astype(int)]
 
 
 def f1_from_sums(sums: Floats) -> Floats:
@@ -26,11 +40,10 @@ def macro_f1(truth: ArrayLike, predicted: ArrayLike) -> float:
 def moment_rows(truth: ArrayLike, predicted: ArrayLike) -> Floats:
     """One row an item: 1, x, y, xx, yy, xy, of standardised values, so that systems share a scale."""
 
-    def standardised(values: ArrayLike) -> Floats:
-        array = np.asarray(values, dtype=float)
+    def standardised(array: Floats) -> Floats:
         return (array - array.mean()) / array.std() if np.ptp(array) else np.zeros_like(array)
 
-    x, y = standardised(truth), standardised(predicted)
+    x, y = map(standardised, _paired(truth, predicted))
     return np.stack([np.ones_like(x), x, y, x * x, y * y, x * y], axis=-1)
 
 
@@ -54,4 +67,4 @@ def pearson(truth: ArrayLike, predicted: ArrayLike) -> float | None:
 
 
 def mean_squared_error(truth: ArrayLike, predicted: ArrayLike) -> float:
-    return float(np.mean((np.asarray(truth, dtype=float) - np.asarray(predicted, dtype=float)) ** 2))
+    return float(np.mean(np.subtract(*_paired(truth, predicted)) ** 2))

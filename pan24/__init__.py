@@ -1,7 +1,9 @@
 """PAN 2024 multi-author writing style analysis. Only the names in `__all__` are public."""
 
+from pan24.auditing import audit
+from pan24.explanation import explain
 from pan24.prediction import predict, score
 from pan24.solutions import baseline, verify
 from pan24.training import train
 
-__all__ = ["baseline", "predict", "score", "train", "verify"]
+__all__ = ["audit", "baseline", "explain", "predict", "score", "train", "verify"]

@@ -100,3 +100,24 @@ def baseline(**arguments: Any) -> None:
 def verify(**arguments: Any) -> None:
     """Check the presence, length and values of every solution."""
     click.echo(f"OK: {pan24.verify(**arguments):,} solutions")
+
+
+@main.command()
+@click.argument("file", type=PATH)
+@click.option("-o", "--output", required=True, type=PATH, help="The HTML page to write.")
+@cli.model_option
+@level_option
+@blank_lines_option
+@cli.device_option
+def explain(**arguments: Any) -> None:
+    """Show one document with its predicted changes."""
+    pan24.explain(**arguments)
+    click.echo(f"Wrote {arguments['output']}")
+
+
+@main.command()
+@cli.audit_options
+@blank_lines_option
+def audit(as_json: bool, **arguments: Any) -> None:
+    """Check a model's files, probes and recorded scores."""
+    cli.show_audit(pan24.audit(**arguments), as_json=as_json)

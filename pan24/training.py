@@ -1,5 +1,6 @@
 """Training the style change task's levels."""
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -123,6 +124,21 @@ def plan_jobs(
     return [pooled], hashes | {"levels": content_hash(sorted(hashes))}
 
 
+def train_levels(
+    recipe: Recipe,
+    jobs: Sequence[Level],
+    hashes: Mapping[str, str],
+    output: Path,
+    device: str,
+    checkpoint_minutes: float = math.inf,
+) -> Manifest:
+    from spanscore.runs import train_members
+
+    return train_members(
+        output, TASK, recipe, hashes, jobs, _summarise, device=device, checkpoint_minutes=checkpoint_minutes
+    )
+
+
 def train(
     recipe: StrPath,
     data: StrPath,
@@ -145,9 +161,4 @@ def train(
             f"{data}: has no {', '.join(LEVELS)} folders, and this recipe trains one model a level. "
             "Name the level with --level, or use --set per_level=false."
         )
-
-    from spanscore.runs import train_members
-
-    return train_members(
-        Path(output), TASK, settings, hashes, jobs, _summarise, device=device, checkpoint_minutes=checkpoint_minutes
-    ).scores
+    return train_levels(settings, jobs, hashes, Path(output), device, checkpoint_minutes).scores

@@ -10,6 +10,7 @@ import click
 from tqdm import tqdm
 
 from spanscore import __version__
+from spanscore.audit import render
 from spanscore.errors import SpanscoreError, UsageError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -78,6 +79,12 @@ def figure(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.4f}"
 
 
+def show_audit(report: dict[str, Any], *, as_json: bool) -> None:
+    click.echo(render(report, as_json=as_json))
+    if not report["passed"]:
+        sys.exit(1)
+
+
 model_option = click.option("-m", "--model", default="default", metavar="MODEL", help="A model folder.")
 version_option = click.version_option(__version__, message="spanscore %(version)s")
 device_option = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="auto prefers a GPU.")
@@ -90,5 +97,13 @@ training_options = options(
     click.option("-o", "--output", required=True, type=PATH, help="The model folder. A stopped run in it resumes."),
     click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", callback=_overrides, help="Change a key."),
     click.option("--checkpoint-minutes", default=5.0, type=click.FloatRange(min=0), help="Time between checkpoints."),
+    device_option,
+)
+audit_options = options(
+    click.argument("model"),
+    click.option("--data", type=PATH, help="The training data: also check its hashes, the scores and leaks."),
+    click.option("--retrain", is_flag=True, help="Also train again from the manifest and compare."),
+    click.option("--encoder", metavar="FOLDER", help="For --retrain: the encoder, if it was a local folder."),
+    click.option("--json", "as_json", is_flag=True, help="Print the checks as JSON."),
     device_option,
 )

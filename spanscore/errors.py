@@ -12,6 +12,10 @@ class UsageError(SpanscoreError):
     """A wrong argument, as opposed to a wrong file."""
 
 
+class AbsentError(SpanscoreError):
+    """Something that is not on this machine and cannot be fetched."""
+
+
 def bullets(lines: Iterable[str], limit: int = 20) -> str:
     """Indent `lines` under a message, counting those past `limit`."""
     items = list(lines)

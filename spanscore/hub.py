@@ -5,7 +5,7 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from spanscore.errors import SpanscoreError, first_line
+from spanscore.errors import AbsentError, SpanscoreError, first_line
 from spanscore.files import sha256
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ def fetch(name: str, revision: str | None = None) -> Path:
     try:
         return snapshot(offline=False)
     except Exception as error:  # the hub's HTTP library, and so its errors, differ by version
-        raise SpanscoreError(
+        raise AbsentError(
             f"The encoder '{name}' is not a folder, is not cached and cannot be downloaded ({first_line(error)}). "
             "Check the name, then run once with a network, or point HF_HOME at a cache that holds it."
         ) from error

@@ -86,6 +86,8 @@ class Manifest:
         for member in self.members:
             if not 0 < member.weight < float("inf") or not member.probes or not isinstance(member.recipe, dict):
                 raise ValueError(f"member '{member.name}' needs a positive weight, a recipe and probes")
+            if not all({"text", "ids", "score"} <= probe.keys() for probe in member.probes):
+                raise ValueError(f"member '{member.name}' has an incomplete probe")
 
     def write(self, folder: Path) -> None:
         self.members.sort(key=lambda member: member.name)

@@ -73,3 +73,10 @@ def blend(models: tuple[str, ...], output: Path, weights: list[float] | str | No
 def verify(source: Path, submission: Path) -> None:
     """Check that a submission has one valid score for every input row."""
     click.echo(f"OK: {uspppm.verify(source, submission):,} rows")
+
+
+@main.command()
+@cli.audit_options
+def audit(as_json: bool, **arguments: Any) -> None:
+    """Check a model's files, probes and recorded scores."""
+    cli.show_audit(uspppm.audit(**arguments), as_json=as_json)

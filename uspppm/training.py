@@ -1,6 +1,7 @@
 """Training the patent task's folds."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from evaluator.phrases import Phrases, Row, read_phrases
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.examples import Example
 from spanscore.files import StrPath, content_hash, write_json
+from spanscore.manifest import Manifest
 from spanscore.seeding import derive
 from spanscore.tokenizer import Tokenizer
 from uspppm.cpc import read_titles
@@ -41,43 +43,43 @@ class Fold:
     def name(self) -> str:
         return f"fold-{self.number}"
 
-    def _rows(self, *, held_out: bool) -> dict[int, Row]:
+    def part(self, *, held_out: bool) -> dict[int, Row]:
         return {n: row for n, row in enumerate(self.rows) if (self.fold_of[row.key.anchor] == self.number) == held_out}
 
     def _layout(self, rows: Mapping[int, Row], tokenizer: Tokenizer) -> Layout:
         return Layout(Items([row.key for row in rows.values()], self.recipe), tokenizer, self.recipe, self.titles)
 
     def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
-        rows = self._rows(held_out=False)
+        rows = self.part(held_out=False)
         layout = self._layout(rows, tokenizer)
         # A target that is repeated in its group stands once, with its mean score.
         of_row = layout.items.of_row
         labels = np.bincount(of_row, [row.score or 0 for row in rows.values()]) / np.bincount(of_row)
         return layout.for_training(labels.tolist(), derive(self.recipe.seed, self.name, "targets", epoch))
 
-    def _predict(self, model: "SpanModel", orders: int) -> tuple[Floats, float | None]:
+    def predict(self, model: "SpanModel", orders: int) -> tuple[Floats, float | None]:
         from spanscore.prediction import score
 
-        rows = self._rows(held_out=True)
+        rows = self.part(held_out=True)
         layout = self._layout(rows, model.tokenizer)
         scores = score(model, layout.for_prediction(orders), len(layout.items.keys))[layout.items.of_row]
         return scores, pearson([row.score or 0 for row in rows.values()], scores)
 
     def validate(self, model: "SpanModel") -> float | None:
-        return self._predict(model, orders=1)[1]
+        return self.predict(model, orders=1)[1]
 
     def finish(self, model: "SpanModel", kept_score: float | None, folder: Path) -> dict[str, Any]:
         self._layout(dict(enumerate(self.rows)), model.tokenizer).warn_of_cuts()
         classes = sorted({row.key.context for row in self.rows})
         write_json(folder / CONTEXTS, {"classes": classes, "titles": self.titles})
-        scores, r = self._predict(model, self.recipe.orders)
+        scores, r = self.predict(model, self.recipe.orders)
         if self.recipe.store_predictions:
             anchors = {anchor: number for number, anchor in enumerate(sorted(self.fold_of))}
             held_out = [
                 HeldOut(
                     (row.id,) if row.id else row.typed, score, row.score or 0, self.number, n, anchors[row.key.anchor]
                 )
-                for (n, row), score in zip(self._rows(held_out=True).items(), scores.tolist(), strict=True)
+                for (n, row), score in zip(self.part(held_out=True).items(), scores.tolist(), strict=True)
             ]
             write_out_of_fold(folder, held_out)
         return {"pearson": r, "rows": len(scores)}
@@ -107,6 +109,30 @@ def data_hash(rows: Sequence[Row]) -> str:
     return content_hash((row.id, row.key, row.score) for row in rows)
 
 
+def folds_hash(fold_of: Mapping[str, int]) -> str:
+    return content_hash(sorted(fold_of.items()))
+
+
+def train_folds(
+    recipe: Recipe,
+    phrases: Phrases,
+    titles: Mapping[str, str],
+    numbers: Sequence[int],
+    output: Path,
+    device: str,
+    checkpoint_minutes: float = math.inf,
+) -> Manifest:
+    from spanscore.runs import train_members
+    from uspppm.folds import assign_folds
+
+    rows, fold_of = sorted_rows(phrases), assign_folds(phrases, recipe.folds, recipe.fold_seed)
+    hashes = {"train": data_hash(rows), "titles": content_hash(titles.items()), "folds": folds_hash(fold_of)}
+    jobs = [Fold(number, rows, fold_of, recipe, titles) for number in numbers]
+    return train_members(
+        output, TASK, recipe, hashes, jobs, summarise, device=device, checkpoint_minutes=checkpoint_minutes
+    )
+
+
 def train(
     recipe: StrPath,
     data: StrPath,
@@ -122,8 +148,6 @@ def train(
 
     The same call resumes a stopped run and skips finished folds.
     """
-    from uspppm.folds import assign_folds
-
     settings = Recipe.load(recipe, overrides)
     if settings.keep == "best":
         raise SpanscoreError(f'{recipe}: keep = "best" would choose on the fold that the CV score reports. Use "last".')
@@ -132,17 +156,4 @@ def train(
         raise UsageError(f"There is no fold {outside[0]}: this recipe has folds 0 to {settings.folds - 1}.")
     phrases = read_phrases(data, labelled=True)
     titles = _titles(settings, cpc, phrases)
-    rows = sorted_rows(phrases)
-    fold_of = assign_folds(phrases, settings.folds, settings.fold_seed)
-    hashes = {
-        "train": data_hash(rows),
-        "titles": content_hash(titles.items()),
-        "folds": content_hash(sorted(fold_of.items())),
-    }
-
-    from spanscore.runs import train_members
-
-    jobs = [Fold(number, rows, fold_of, settings, titles) for number in numbers]
-    return train_members(
-        Path(output), TASK, settings, hashes, jobs, summarise, device=device, checkpoint_minutes=checkpoint_minutes
-    ).scores
+    return train_folds(settings, phrases, titles, numbers, Path(output), device, checkpoint_minutes).scores

@@ -1,0 +1,130 @@
+"""Auditing a patent model against its manifest and its training data."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from evaluator.metrics import pearson
+from evaluator.phrases import Phrases, Row, read_phrases
+from spanscore.audit import (
+    SCORE_TOLERANCE,
+    Check,
+    compare,
+    compare_hash,
+    file_checks,
+    member_checks,
+    retrain_checks,
+    verdict,
+)
+from spanscore.ensemble import model_folder, open_model
+from spanscore.errors import UsageError
+from spanscore.files import StrPath, read_json
+from spanscore.manifest import MANIFEST, Manifest, Member
+from uspppm.out_of_fold import OOF, read_out_of_fold
+from uspppm.prediction import SHIPPED
+from uspppm.recipe import CONTEXTS, TASK, Recipe
+from uspppm.training import Fold, data_hash, folds_hash, sorted_rows, train_folds
+
+if TYPE_CHECKING:
+    from spanscore.model import SpanModel
+
+
+def _fold_number(member: Member) -> int:
+    return int(member.name.rpartition("fold-")[2])
+
+
+def _leak_checks(folder: Path, manifest: Manifest, rows: Sequence[Row], fold_of: Mapping[str, int]) -> Iterator[Check]:
+    folds: dict[str, set[int]] = defaultdict(set)
+    if OOF in manifest.files:
+        for held_out in read_out_of_fold(folder):
+            anchor = rows[held_out.row].key.anchor
+            folds[anchor] |= {held_out.fold, fold_of[anchor]}
+        shared = sorted(anchor for anchor, numbers in folds.items() if len(numbers) > 1)
+        detail = f"{len(shared)} of {len(folds)} anchors" + "".join(f", as '{anchor}'" for anchor in shared[:1])
+        yield Check("anchors in two folds", "failed" if shared else "equal", detail)
+    else:
+        yield Check("anchors in two folds", "not checked", f"no {OOF}; the folds' hash covers the split by anchor")
+    trained = {_fold_number(member) for member in manifest.members}
+    scored = [row.key for row in rows if fold_of[row.key.anchor] in trained]
+    pairs = {(row.key.anchor, row.key.target) for row in rows}
+    # Folds share no anchor, so a pair can only come back with its sides swapped.
+    repeated = sum((k.target, k.anchor) in pairs and fold_of[k.target] != fold_of[k.anchor] for k in scored)
+    yield Check("held-out pairs that training repeats, swapped", "counted", f"{repeated:,} of {len(scored):,}")
+
+
+def _cv_check(folder: Path, manifest: Manifest, rows: Sequence[Row], found: Mapping[int, float]) -> Check:
+    if manifest.recipe is None:
+        # A blend's weights may have been fitted on models that it has since dropped.
+        found = {row.row: row.score for row in read_out_of_fold(folder)}
+    if len(found) != manifest.scores["rows"]:
+        return Check("CV score", "failed", f"recorded on {manifest.scores['rows']:,} rows, found {len(found):,}")
+    name = "CV score" if manifest.recipe else f"CV score, from the blend's {OOF}"
+    return compare(name, manifest.scores["cv"], pearson([rows[n].score or 0 for n in found], list(found.values())))
+
+
+def _data_checks(folder: Path, manifest: Manifest, phrases: Phrases, device: str) -> Iterator[Check]:
+    from uspppm.folds import assign_folds
+
+    rows = sorted_rows(phrases)
+    first = Recipe.from_dict(manifest.members[0].recipe, str(folder / MANIFEST))
+    fold_of = assign_folds(phrases, first.folds, first.fold_seed)
+    yield compare_hash("folds", manifest.data.get("folds"), folds_hash(fold_of))
+    yield from _leak_checks(folder, manifest, rows, fold_of)
+    found: dict[int, float] = {}
+    loaded = []
+
+    def rescore(member: Member, model: "SpanModel") -> Iterator[Check]:
+        recipe = cast(Recipe, model.recipe)
+        fold = Fold(_fold_number(member), rows, fold_of, recipe, read_json(folder / member.name / CONTEXTS)["titles"])
+        scores, r = fold.predict(model, recipe.orders)
+        found.update(zip(fold.part(held_out=True), scores.tolist(), strict=True))
+        loaded.append(member.name)
+        yield compare(f"{member.name}: score", member.scores["pearson"], r)
+        if manifest.recipe:
+            yield compare(f"{member.name}: score in the summary", manifest.scores["folds"][member.name], r)
+        if f"{member.name}/{OOF}" in manifest.files:
+            stored = np.array([row.score for row in read_out_of_fold(folder / member.name)])
+            gap = float(np.abs(stored - scores).max()) if len(stored) == len(scores) else 1.0
+            yield compare(f"{member.name}: largest gap to the stored predictions", 0, gap, SCORE_TOLERANCE)
+
+    yield from member_checks(folder, manifest, Recipe, device, rescore)
+    if "cv" in manifest.scores:
+        complete = len(loaded) == len(manifest.members)
+        yield (
+            _cv_check(folder, manifest, rows, found)
+            if complete
+            else Check("CV score", "not checked", "a member did not load")
+        )
+
+
+def audit(
+    model: StrPath,
+    data: StrPath | None = None,
+    *,
+    retrain: bool = False,
+    encoder: StrPath | None = None,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """Check `model`'s files and probes and, given its training `data`, its scores and folds."""
+    folder = model_folder(model, SHIPPED, TASK)
+    manifest = open_model(folder, TASK)
+    if retrain and (data is None or manifest.recipe is None):
+        raise UsageError("--retrain needs --data, and a trained model rather than a blend.")
+    checks = list(file_checks(folder, manifest))
+    phrases = None if data is None else read_phrases(data, labelled=True)
+    if phrases:
+        checks.append(compare_hash("training data", manifest.data.get("train"), data_hash(sorted_rows(phrases))))
+    if not phrases or not verdict(checks)["passed"]:
+        return verdict([*checks, *member_checks(folder, manifest, Recipe, device, None)])
+    checks += _data_checks(folder, manifest, phrases, device)
+    if retrain and manifest.recipe:
+        recipe = Recipe.from_dict(manifest.recipe | ({"encoder": encoder} if encoder else {}), str(folder / MANIFEST))
+        titles = read_json(folder / manifest.members[0].name / CONTEXTS)["titles"]
+        numbers = [_fold_number(member) for member in manifest.members]
+        checks += retrain_checks(
+            manifest, "pearson", lambda out: train_folds(recipe, phrases, titles, numbers, out, device)
+        )
+    return verdict(checks)
