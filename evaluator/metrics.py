@@ -24,7 +24,7 @@ def confusion_rows(truth: ArrayLike, predicted: ArrayLike) -> Floats:
     x, y = _paired(truth, predicted)
     if not np.isin([x, y], (0, 1)).all():
         raise SpanscoreError("Macro-F1 needs labels 0 and 1. Apply a threshold to probabilities first.")
-    return np.eye(4)[(2 * x + y).astype(int)]
+    return np.asarray(np.eye(4)[(2 * x + y).astype(int)])
 
 
 def f1_from_sums(sums: Floats) -> Floats:

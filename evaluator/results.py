@@ -39,7 +39,7 @@ def _system(
 def _comparisons(
     systems: Sequence[dict[str, Any]], sheets: Sequence[Sheet], measure: Measure, seed: int
 ) -> list[dict[str, Any]]:
-    tests = []
+    tests: list[dict[str, Any]] = []
     for sheet in sheets:
         sums = [unit_sums(measure, sheet.truth, predicted, sheet.units) for predicted in sheet.systems]
         for a, b in combinations(range(len(systems)), 2):

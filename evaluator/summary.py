@@ -12,7 +12,7 @@ Grid = list[list[str]]
 ALPHA = 0.05
 
 
-def _score(system: Mapping[str, Any], name: str) -> str:
+def with_interval(system: Mapping[str, Any], name: str) -> str:
     bounds = system["intervals"][name]
     return figure(system["scores"][name]) + (f" [{bounds[0]:.3f}, {bounds[1]:.3f}]" if bounds else "")
 
@@ -22,7 +22,7 @@ def score_grid(result: Mapping[str, Any]) -> Grid:
     names = list(systems[0]["scores"])
     grid = [["System", PEARSON.name, "Mean squared error"] if patents else [MACRO_F1.name, *names]]
     for system in systems:
-        grid.append([system["name"], *(_score(system, name) for name in names)])
+        grid.append([system["name"], *(with_interval(system, name) for name in names)])
         if patents:
             grid[-1].append(figure(system["mse"]))
         for label, values in system.get("slices", {}).items():
@@ -70,7 +70,7 @@ def _escape_markdown(text: str) -> str:
     return re.sub(r"([\\|*_`<])", r"\\\1", text)
 
 
-def _markdown(grid: Grid) -> str:
+def markdown_table(grid: Grid) -> str:
     rows = [grid[0], ["---"] * len(grid[0]), *grid[1:]]
     return "\n".join(f"| {' | '.join(_escape_markdown(cell.strip()) for cell in row)} |" for row in rows)
 
@@ -90,7 +90,7 @@ def _latex(grid: Grid) -> str:
 
 STYLES: dict[str, tuple[Callable[[Grid], str], Callable[[Sequence[str]], str]]] = {
     "text": (_text, "\n".join),
-    "markdown": (_markdown, lambda lines: "\n".join(map(_escape_markdown, lines))),
+    "markdown": (markdown_table, lambda lines: "\n".join(map(_escape_markdown, lines))),
     "latex": (_latex, lambda lines: "\n".join(f"% {line}" for line in lines)),
 }
 

@@ -20,13 +20,15 @@ SCORE_TOLERANCE = 0.002
 RETRAIN_TOLERANCE = 0.02
 _WEIGHTS = ".safetensors"
 
+Status = Literal["equal", "within tolerance", "failed", "not checked", "counted"]
+
 
 @dataclass(frozen=True)
 class Check:
     """`counted` is a finding that is shown but is not the model's fault."""
 
     name: str
-    status: Literal["equal", "within tolerance", "failed", "not checked", "counted"]
+    status: Status
     detail: str = ""
 
 
@@ -99,7 +101,7 @@ def retrain_checks(manifest: Manifest, score: str, train: Callable[[Path], Manif
             yield Check(name, "failed", "other weights, and no held-out score to compare")
         else:
             check = compare(name, member.scores[score], twins[member.name].scores[score], RETRAIN_TOLERANCE)
-            status = "failed" if check.status == "failed" else "within tolerance"
+            status: Status = "failed" if check.status == "failed" else "within tolerance"
             yield Check(name, status, f"other weights; score: {check.detail}")
 
 

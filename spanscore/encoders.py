@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 import transformers
@@ -81,7 +81,7 @@ def load_encoder(folder: Path, config: PreTrainedConfig) -> PreTrainedModel:
     if getattr(encoder, "pooler", None) is not None:
         encoder.pooler = None
     deberta.trim_positions(encoder)
-    return encoder
+    return cast(PreTrainedModel, encoder)
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
@@ -107,9 +107,9 @@ def window(encoder: PreTrainedModel) -> int | None:
 
 def add_marker(encoder: PreTrainedModel, tokenizer: Tokenizer) -> None:
     """Give `[TAR]` the separator's embedding: meaningful at once, and the same on every load."""
-    if encoder.get_input_embeddings().weight.shape[0] <= tokenizer.marker_id:
+    if encoder.get_input_embeddings().get_parameter("weight").shape[0] <= tokenizer.marker_id:
         with _quiet():
             encoder.resize_token_embeddings(tokenizer.marker_id + 1, mean_resizing=False)
-    table = encoder.get_input_embeddings().weight
+    table = encoder.get_input_embeddings().get_parameter("weight")
     with torch.no_grad():
         table[tokenizer.marker_id] = table[tokenizer.separator[-1]]

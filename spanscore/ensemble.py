@@ -68,5 +68,5 @@ def predict_items(
         weights[served] += member.weight
         del model
     if not weights.all():
-        raise SpanscoreError(f"{folder}: no member serves '{routes[weights.argmin()]}'.")
+        raise SpanscoreError(f"{folder}: no member serves '{routes[int(weights.argmin())]}'.")
     return totals / weights

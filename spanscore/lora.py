@@ -1,6 +1,7 @@
 """LoRA: peft trains the adapter; plain tensors store it, so that prediction needs no peft."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import nn
@@ -30,9 +31,8 @@ def attach(encoder: nn.Module, recipe: Recipe) -> None:
     from peft import LoraConfig, inject_adapter_in_model
 
     targets = _targets(encoder, recipe.lora_layers)
-    inject_adapter_in_model(
-        LoraConfig(r=recipe.lora_rank, lora_alpha=recipe.lora_alpha, target_modules=targets), encoder
-    )
+    alpha: Any = recipe.lora_alpha  # peft only divides by the rank, but declares an int
+    inject_adapter_in_model(LoraConfig(r=recipe.lora_rank, lora_alpha=alpha, target_modules=targets), encoder)
 
 
 def extract(encoder: nn.Module) -> dict[str, torch.Tensor]:

@@ -41,7 +41,9 @@ class SpanModel(nn.Module):
             )
         encoders.add_marker(encoder, tokenizer)
         if recipe.gradient_checkpointing:
-            encoder.gradient_checkpointing_enable({"use_reentrant": False})
+            # transformers renamed this method within version 5.
+            enable = getattr(encoder, "activation_checkpointing_enable", encoder.gradient_checkpointing_enable)
+            enable({"use_reentrant": False})
         if recipe.lora_rank:
             lora.attach(encoder, recipe)
         model = cls(encoder, tokenizer, recipe)

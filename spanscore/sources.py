@@ -62,7 +62,7 @@ def open_source(source: StrPath) -> Iterator[list[Entry]]:
             if path.is_dir():
                 entries = list(_folder(path))
             elif not is_archive(path):
-                entries = [Entry((path.name,), str(path), partial(_head, partial(open, path, "rb")))]
+                entries = [Entry((path.name,), str(path), partial(_file_head, str(path)))]
             elif path.suffix.lower() == ".zip":
                 entries = list(_zip(path, stack.enter_context(zipfile.ZipFile(path))))
             else:
@@ -87,6 +87,10 @@ def _head(opener: Callable[[], IO[bytes]], size: int) -> bytes:
         return b"".join(pieces)
 
 
+def _file_head(path: str, size: int) -> bytes:
+    return _head(lambda: open(path, "rb"), size)
+
+
 def _raise(error: OSError) -> None:
     raise error
 
@@ -102,7 +106,7 @@ def _folder(root: Path) -> Iterator[Entry]:
         for name in names:
             if not _is_litter(name):
                 file = os.path.join(folder, name)
-                yield Entry((*parts, name), file, partial(_head, partial(open, file, "rb")))
+                yield Entry((*parts, name), file, partial(_file_head, file))
 
 
 def _member_parts(name: str) -> tuple[str, ...]:

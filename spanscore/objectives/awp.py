@@ -25,7 +25,7 @@ def perturbed(parameters: Mapping[str, nn.Parameter], rate: float, epsilon: floa
                     continue
                 originals.append((weight, weight.detach().clone()))
                 bound = epsilon * weight.abs()
-                weight += (weight.grad / norm * (rate * weight.norm())).clamp_(-bound, bound)
+                weight.add_((weight.grad / norm * (rate * weight.norm())).clamp_(-bound, bound))
         yield
     finally:
         with torch.no_grad():

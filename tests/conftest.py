@@ -1,0 +1,74 @@
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+import torch
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+import evaluator.cli
+import pan24.cli
+import uspppm.cli
+
+import tiny
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+COMMANDS = {"pan24": pan24.cli.main, "uspppm": uspppm.cli.main, "evaluate": evaluator.cli.main}
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA GPU")
+    # Threads only slow tiny encoders down.
+    torch.set_num_threads(os.cpu_count() if item.get_closest_marker("hub") else 1)
+
+
+@pytest.fixture(scope="session")
+def encoders(tmp_path_factory):
+    return {family: tiny.build(family, tmp_path_factory.mktemp("encoder") / family) for family in tiny.FAMILIES}
+
+
+@pytest.fixture(scope="session")
+def pan_model(encoders, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pan") / "model"
+    pan24.train("quick", tiny.EXAMPLES / "pan24", folder, overrides=tiny.settings(encoders["bert"]), device="cpu")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def patent_model(encoders, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("patent") / "model"
+    overrides = tiny.settings(encoders["bert"], folds=2)
+    uspppm.train("quick", tiny.EXAMPLES / "uspppm", folder, overrides=overrides, device="cpu")
+    return folder
+
+
+@pytest.fixture
+def run():
+    """Run a command in this process. It must exit with `code`, and never with a traceback."""
+
+    def invoke(command, *arguments, code=0, env=None):
+        result = CliRunner().invoke(COMMANDS[command], list(map(str, arguments)), env=env, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return invoke
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("SPANSCORE_TEST_DATA"):
+        pytest.skip("SPANSCORE_TEST_DATA does not name the real data; see docs/development.md")
+    return Path(os.environ["SPANSCORE_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def real_pan(real_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    with tarfile.open(real_data / "pan24.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder

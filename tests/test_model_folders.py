@@ -1,0 +1,113 @@
+"""Folders that are old, damaged, incomplete or a stranger's."""
+
+import json
+import shutil
+
+import pytest
+from huggingface_hub import constants
+
+import pan24
+import uspppm
+from spanscore.errors import SpanscoreError
+from spanscore.files import sha256
+
+import tiny
+from helpers import edit_manifest, manifest, tree, write_tree
+
+ROWS = [("hinged lid", "cover", "B65"), ("hinged lid", "eyelid", "B65")]
+STORED = tiny.ROOT / "tests/stored"
+
+
+@pytest.fixture
+def model(patent_model, tmp_path):
+    return shutil.copytree(patent_model, tmp_path / "model")
+
+
+def rehash(model, name):
+    edit_manifest(model, lambda values: values["files"].update({name: sha256(model / name)}))
+
+
+@pytest.mark.parametrize("release", sorted(STORED.glob("format-*")), ids=lambda path: path.name)
+def test_stored_models_score_as_they_did_when_written(release):
+    expected = json.loads((release / "expected.json").read_text(encoding="utf-8"))
+    assert uspppm.score(expected["rows"], release / "uspppm") == pytest.approx(expected["scores"], abs=1e-5)
+    assert pan24.score([expected["text"]], release / "pan24")[0] == pytest.approx(expected["probabilities"], abs=1e-5)
+    assert uspppm.audit(release / "uspppm")["passed"]
+
+
+def test_the_manifest_and_the_card_record_the_run(patent_model):
+    values = manifest(patent_model)
+    assert (values["format_version"], values["task"], values["seed"]) == (1, "uspppm", 0)
+    assert set(values["data"]) == {"train", "titles", "folds", "encoder"}
+    assert {"torch", "transformers", "tokenizers"} <= set(values["versions"])
+    assert f"| cv | {values['scores']['cv']:.4f} |" in (patent_model / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda m: shutil.rmtree(m), "no such folder"),
+        (lambda m: (m / "manifest.json").unlink(), "has no manifest.json"),
+        (lambda m: (m / "manifest.json").write_text('{"format_version": 1'), "not valid JSON"),
+        (lambda m: (m / "manifest.json").write_text("[]"), "damaged"),
+        (lambda m: (m / "fold-1/head.safetensors").unlink(), "fold-1/head.safetensors: missing"),
+        (lambda m: (m / "fold-0/model.safetensors").write_bytes(b"half"), "differs from its recorded hash"),
+        (lambda m: edit_manifest(m, lambda v: v.update(format_version=2)), "Upgrade spanscore"),
+        (lambda m: edit_manifest(m, lambda v: v.pop("files")), "differs from its recorded hash"),
+        (lambda m: edit_manifest(m, lambda v: v["members"][0].update(weight=-1)), "positive weight"),
+        (lambda m: edit_manifest(m, lambda v: v["members"][0].update(name="../x")), "not a plain path"),
+        (lambda m: edit_manifest(m, lambda v: v["files"].update({"/x": ""})), "not a plain path"),
+        (lambda m: edit_manifest(m, lambda v: v["members"][0].update(probes=[{}])), "damaged"),
+        (lambda m: edit_manifest(m, lambda v: v["members"][0]["probes"][0]["ids"].pop()), "is tokenized as"),
+        (lambda m: edit_manifest(m, lambda v: v["members"][0]["probes"][1].update(score=0)), "not 0.0000"),
+    ],
+)
+def test_damage_gets_a_message(run, model, tmp_path, damage, message):
+    damage(model)
+    result = run("uspppm", "predict", "-i", tiny.EXAMPLES / "uspppm", "-o", tmp_path / "out", "-m", model, code=1)
+    assert message in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_strangers_code_does_not_run(model, tmp_path):
+    expected = uspppm.score(ROWS, model)
+    config = json.loads((model / "fold-0/config.json").read_text())
+    config["auto_map"] = {"AutoConfig": "mine.Config", "AutoModel": "mine.Model"}
+    config["_attn_implementation_internal"] = config["attn_implementation"] = "mine"
+    write_tree(model, {"fold-0/config.json": config, "fold-0/mine.py": f"open({str(tmp_path / 'ran')!r}, 'w')"})
+    rehash(model, "fold-0/config.json")
+    assert uspppm.score(ROWS, model) == expected
+    write_tree(model, {"fold-0/config.json": config | {"model_type": "mine"}})
+    rehash(model, "fold-0/config.json")
+    with pytest.raises(SpanscoreError, match="without outside code"):
+        uspppm.score(ROWS, model)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_an_adapter_names_its_base_and_checks_it(encoders, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    repository, revision = tmp_path / "cache/models--tiny--bert", "a" * 40
+    snapshot = shutil.copytree(encoders["bert"], repository / "snapshots" / revision)
+    write_tree(repository, {"refs/main": revision})
+    model = tmp_path / "model"
+    uspppm.train("quick", tiny.EXAMPLES / "uspppm", model, folds=[0], overrides=tiny.settings("tiny/bert", lora_rank=2))
+    hashes = {"model.safetensors": sha256(snapshot / "model.safetensors")}
+    assert manifest(model)["members"][0]["base"] == {
+        "name": "tiny/bert",
+        "revision": revision,
+        "hashes": hashes,
+        "folder": None,
+    }
+    assert not any(name.endswith("model.safetensors") for name in tree(model))
+    assert len(uspppm.score(ROWS, model)) == 2
+
+    shutil.copyfile(encoders["electra"] / "model.safetensors", snapshot / "model.safetensors")
+    with pytest.raises(SpanscoreError, match="not the weights of tiny/bert"):
+        uspppm.score(ROWS, model)
+    shutil.rmtree(repository)
+    with pytest.raises(SpanscoreError, match=r"is not cached and cannot be downloaded.*HF_HOME"):
+        uspppm.score(ROWS, model)
+    assert {check["name"]: check["status"] for check in uspppm.audit(model)["checks"]}[
+        "fold-0: probes"
+    ] == "not checked"

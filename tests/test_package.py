@@ -1,0 +1,78 @@
+"""The installed product: its wheel, its imports and its public names."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import evaluator
+import pan24
+import spanscore
+import uspppm
+
+import tiny
+
+PACKAGES = ("spanscore", "evaluator", "pan24", "uspppm")
+WITHOUT_TORCH = """
+import sys
+from click.testing import CliRunner
+import evaluator.cli, pan24.cli, uspppm.cli
+pan, patents, out = sys.argv[1:]
+truth = patents + "/test-truth.csv"
+calls = [(group, [name, "--help"]) for group in (pan24.cli.main, uspppm.cli.main) for name in group.commands]
+calls += [
+    (pan24.cli.main, ["--help"]),
+    (pan24.cli.main, ["baseline", "-i", pan, "-o", out, "--split", "train", "--predict", "1"]),
+    (pan24.cli.main, ["verify", "-i", pan, "-o", out, "--split", "train"]),
+    (evaluator.cli.main, ["-p", out, "-t", pan, "--split", "train", "--html", out + "/page.html"]),
+    (uspppm.cli.main, ["verify", "-i", patents, "-o", truth]),
+    (evaluator.cli.main, ["-p", truth, "-t", truth]),
+]
+codes = {CliRunner().invoke(command, arguments).exit_code for command, arguments in calls}
+print(codes, sorted({"torch", "transformers", "sklearn", "scipy"} & set(sys.modules)))
+"""
+
+
+def test_help_verify_and_evaluate_import_no_torch(tmp_path):
+    command = [sys.executable, "-c", WITHOUT_TORCH, tiny.EXAMPLES / "pan24", tiny.EXAMPLES / "uspppm", tmp_path]
+    assert subprocess.run(command, cwd=tiny.ROOT, capture_output=True, text=True, check=True).stdout == "{0} []\n"
+
+
+@pytest.mark.parametrize("package", [spanscore, evaluator, pan24, uspppm])
+def test_every_public_name_is_documented(package):
+    manual = (tiny.ROOT / "docs/python.md").read_text(encoding="utf-8")
+    assert [name for name in package.__all__ if f"`{package.__name__}.{name}" not in manual] == []
+
+
+def test_the_wheel_is_whole_and_runs_outside_the_checkout(patent_model, tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    for package in PACKAGES:
+        shutil.copytree(tiny.ROOT / package, source / package, ignore=shutil.ignore_patterns("__pycache__"))
+    expected = {path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()}
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(tiny.ROOT / name, source)
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run(
+        [*pip, "wheel", "--no-deps", "--no-index", "--no-build-isolation", "-w", tmp_path, source], check=True
+    )
+    (wheel,) = tmp_path.glob("*.whl")
+    assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name} == expected
+    subprocess.run([*pip, "install", "--no-deps", "--no-index", "--target", site, wheel], check=True)
+
+    def installed(command, *arguments):
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        return subprocess.run(
+            [site / "bin" / command, *arguments],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stdout
+
+    assert installed("pan24", "--version") == f"spanscore {spanscore.__version__}\n"
+    installed("uspppm", "predict", "-i", tiny.EXAMPLES / "uspppm", "-o", "out", "-m", patent_model)
+    assert "16 of 16" in installed("evaluate", "-p", "out", "-t", tiny.EXAMPLES / "uspppm/test-truth.csv")
