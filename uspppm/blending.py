@@ -62,7 +62,7 @@ def _fixed_weights(weights: Sequence[float], models: int) -> Floats:
         raise UsageError(f"There are {models} models but {len(weights)} weights. Give one for each.")
     if not all(0 <= weight < math.inf for weight in weights) or not any(weights):
         raise UsageError("Weights must be 0 or more, and not all 0.")
-    return np.asarray(weights, dtype=float) / sum(weights)
+    return np.array([weight / sum(weights) for weight in weights])
 
 
 def _held_out(folders: Sequence[Path], manifests: Sequence[Manifest]) -> list[list[HeldOut]]:

@@ -25,6 +25,7 @@ def main() -> None:
 @click.option("-o", "--output", required=True, type=PATH, help="A .csv file, or a folder for submission.csv.")
 @cli.model_option
 @click.option("--orders", type=click.IntRange(min=1), help="Orders of targets to average.  [default: the model's]")
+@click.option("--alone", is_flag=True, help="Score each row without its anchor's other targets: slower and weaker.")
 @cli.device_option
 @cli.batch_tokens_option
 def predict(**arguments: Any) -> None:

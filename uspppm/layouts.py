@@ -63,12 +63,12 @@ class Layout:
                     "%d %s are read only up to token %d, such as '%.60s'.", len(cut), what, self.share, min(cut)
                 )
 
-    def for_prediction(self, orders: int) -> Iterator[Example]:
+    def for_prediction(self, orders: int, *, alone: bool = False) -> Iterator[Example]:
         """Each group in up to `orders` seeded orders, which depend on nothing outside the group."""
         for group, items in self.items.groups.items():
             seed = derive(self.recipe.seed, "prediction", *group)
-            if self.recipe.layout != "v3" or len(items) == 1:
-                yield from self._sequences(group, items, self.recipe.max_targets, None)
+            if alone or self.recipe.layout != "v3" or len(items) == 1:
+                yield from self._sequences(group, items, 1, None)
                 continue
             # Every other order is the one before it, backwards, so each target is once early and once late.
             for order in range(orders):
@@ -77,7 +77,7 @@ class Layout:
 
     def for_training(self, labels: Sequence[float], seed: int) -> list[Example]:
         """One shuffle of every group, with some targets alone or in small groups if the recipe asks."""
-        recipe, examples = self.recipe, []
+        recipe, examples = self.recipe, list[Example]()
         for group, items in self.items.groups.items():
             own = derive(seed, *group)
             order = shuffled(items, own)

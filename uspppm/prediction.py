@@ -33,10 +33,11 @@ def score(
     model: StrPath = "default",
     *,
     orders: int | None = None,
+    alone: bool = False,
     device: str = "auto",
     batch_tokens: int | None = None,
 ) -> list[float]:
-    """Score (anchor, target, context) rows from 0 to 1. An anchor's targets inform each other."""
+    """Score (anchor, target, context) rows from 0 to 1. An anchor's targets inform each other, unless `alone`."""
     keys = [Key(normalise_phrase(anchor), normalise_phrase(target), normalise_context(c)) for anchor, target, c in rows]
     if empty := [number for number, key in enumerate(keys) if not all(key)]:
         raise SpanscoreError(f"Row {empty[0]} has an empty anchor, target or context.")
@@ -53,7 +54,7 @@ def score(
         if not warned and (unknown := sorted({key.context for key in keys} - {*known["classes"], *known["titles"]})):
             log.warning("The model does not know the CPC class %.200s. Those rows are scored too.", ", ".join(unknown))
         warned.add((recipe.encoder, recipe.max_length))
-        return Plan(layout.for_prediction(orders or recipe.orders), layout.items.of_row)
+        return Plan(layout.for_prediction(orders or recipe.orders, alone=alone), layout.items.of_row)
 
     scores = predict_items(folder, open_model(folder, TASK), Recipe, [None] * len(keys), plan, device, batch_tokens)
     return [float(value) for value in scores]
@@ -74,6 +75,7 @@ def predict(
     model: StrPath = "default",
     *,
     orders: int | None = None,
+    alone: bool = False,
     device: str = "auto",
     batch_tokens: int | None = None,
 ) -> Path:
@@ -87,7 +89,8 @@ def predict(
     phrases = read_phrases(source, labelled=False)
     require_writable_file(path, _tables_in(Path(source)))
     require_outside(path, model_folder(model, SHIPPED, TASK))
-    scores = score([row.key for row in phrases.rows], model, orders=orders, device=device, batch_tokens=batch_tokens)
+    keys = [row.key for row in phrases.rows]
+    scores = score(keys, model, orders=orders, alone=alone, device=device, batch_tokens=batch_tokens)
     write_table(
         path,
         ["id", "score"] if phrases.has_ids else [*PHRASE_COLUMNS, "score"],

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from spanscore import recipe
-from spanscore.recipe import Count, Range, Share
+from spanscore.recipe import Count, Natural, Range, Share
 
 TASK = "uspppm"
 # In each member's folder: the classes that it trained on, and its CPC titles.
@@ -24,6 +24,7 @@ class Recipe(recipe.Recipe):
     cut_share: Share = 0.0
     lone_share: Share = 0.0
     orders: Count = 4
+    anchors: Natural = 0
     folds: Annotated[int, Range(2)] = 4
     fold_seed: Annotated[int, Range(0, 2**32 - 1)] = 0
     store_predictions: bool = True

@@ -15,7 +15,7 @@ from spanscore.errors import SpanscoreError, UsageError
 from spanscore.examples import Example
 from spanscore.files import StrPath, content_hash, write_json
 from spanscore.manifest import Manifest
-from spanscore.seeding import derive
+from spanscore.seeding import derive, shuffled
 from spanscore.tokenizer import Tokenizer
 from uspppm.cpc import read_titles
 from uspppm.layouts import Items, Layout
@@ -44,7 +44,11 @@ class Fold:
         return f"fold-{self.number}"
 
     def part(self, *, held_out: bool) -> dict[int, Row]:
-        return {n: row for n, row in enumerate(self.rows) if (self.fold_of[row.key.anchor] == self.number) == held_out}
+        anchors = sorted(anchor for anchor, fold in self.fold_of.items() if (fold == self.number) == held_out)
+        if self.recipe.anchors and not held_out:
+            anchors = shuffled(anchors, self.recipe.fold_seed, "anchors")[: self.recipe.anchors]
+        chosen = set(anchors)
+        return {n: row for n, row in enumerate(self.rows) if row.key.anchor in chosen}
 
     def _layout(self, rows: Mapping[int, Row], tokenizer: Tokenizer) -> Layout:
         return Layout(Items([row.key for row in rows.values()], self.recipe), tokenizer, self.recipe, self.titles)

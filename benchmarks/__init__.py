@@ -1,0 +1,1 @@
+"""The project's own measurements. Run them from the checkout; they are not part of the package."""

@@ -1,0 +1,56 @@
+"""`python -m benchmarks.results`: list, rerun and publish the rows of `results.json`."""
+
+from pathlib import Path
+
+import click
+
+from benchmarks.experiments import ROOT, checks, measure
+from benchmarks.tables import filled
+from spanscore import cli
+from spanscore.audit import verdict
+from spanscore.errors import UsageError, suggestion
+from spanscore.files import read_json, write_json, write_text
+
+RESULTS = ROOT / "benchmarks/results.json"
+PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
+
+
+@click.group(cls=cli.Group, context_settings=cli.SETTINGS)
+def main() -> None:
+    """Every published score, with the commands that made it."""
+
+
+@main.command("list")
+def list_rows() -> None:
+    """Name the rows."""
+    for name, row in read_json(RESULTS).items():
+        click.echo(f"{name}: {'; '.join(system['label'] for system in row['systems'])}")
+
+
+@main.command()
+@click.argument("name", metavar="ROW")
+@click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, uspppm/ and cpc/.")
+@click.option("--runs", default="runs", type=cli.PATH, help="Models and predictions. Finished models are reused.")
+@click.option("--record", is_flag=True, help="Store the new figures instead of comparing with the old ones.")
+def rerun(name: str, data: Path, runs: Path, record: bool) -> None:
+    """Run a row's commands and compare its scores with the recorded ones."""
+    rows = read_json(RESULTS)
+    if name not in rows:
+        raise UsageError(f"There is no row '{name}'. {suggestion(name, rows)}")
+    found = measure(rows[name], data, runs)
+    if record:
+        # Read again: another row may have been recorded in the meantime.
+        write_json(RESULTS, read_json(RESULTS) | {name: rows[name] | {"measured": found}})
+    else:
+        cli.show_audit(verdict(list(checks(rows[name], found))), as_json=False)
+
+
+@main.command()
+def docs() -> None:
+    """Write the recorded figures into the README and docs/results.md."""
+    for page in PAGES:
+        write_text(page, filled(page.read_text(encoding="utf-8"), read_json(RESULTS)))
+
+
+if __name__ == "__main__":
+    main()
