@@ -1,12 +1,14 @@
 """The `pan24` command."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import click
 
 import pan24
 from evaluator.cli import blank_lines_option, level_option, split_option
+from pan24 import rehearsal, submission
 from spanscore import cli
 from spanscore.cli import PATH, figure
 
@@ -48,6 +50,7 @@ _folders = cli.options(
     blank_lines_option,
 )
 _keep_going = click.option("--keep-going", is_flag=True, help="Give an unreadable document an all-0 answer.")
+_model = cli.model_option("PAN24_MODEL")
 
 
 @click.group(cls=_PredictByDefault, context_settings=cli.SETTINGS)
@@ -61,7 +64,7 @@ def main() -> None:
 
 @main.command()
 @_folders
-@cli.model_option
+@_model
 @click.option("--probabilities", type=PATH, help="Also write level,problem,boundary,probability to this CSV file.")
 @_keep_going
 @cli.device_option
@@ -105,7 +108,7 @@ def verify(**arguments: Any) -> None:
 @main.command()
 @click.argument("file", type=PATH)
 @click.option("-o", "--output", required=True, type=PATH, help="The HTML page to write.")
-@cli.model_option
+@_model
 @level_option
 @blank_lines_option
 @cli.device_option
@@ -121,3 +124,35 @@ def explain(**arguments: Any) -> None:
 def audit(as_json: bool, **arguments: Any) -> None:
     """Check a model's files, probes and recorded scores."""
     cli.show_audit(pan24.audit(**arguments), as_json=as_json)
+
+
+@main.command()
+@cli.bundle_options
+def bundle(model: str, output: Path) -> None:
+    """Copy a model with its base encoders, so that it needs no network."""
+    click.echo(f"Wrote {pan24.bundle(model, output)}")
+
+
+@main.command()
+@click.option("--path", "checkout", default=".", type=PATH, help="The clone that holds tira.json and the Dockerfile.")
+@click.option("--rehearse", is_flag=True, help="Run the command as TIRA would, and check its output.")
+@click.option("-i", "--input", "source", type=PATH, help="Documents to rehearse on.  [default: the examples]")
+@_model
+@split_option
+@level_option
+def tira(checkout: Path, rehearse: bool, source: Path | None, model: str, split: str | None, level: str | None) -> None:
+    """Check what a TIRA submission needs, and print its commands."""
+    if rehearse:
+        count = rehearsal.rehearse(checkout, source, model, split, level)
+        click.echo(f"OK: {count:,} solutions pass our verifier and TIRA's format check")
+        return
+    if source or split or level:
+        raise click.UsageError("-i, --split and --level are for --rehearse.")
+    described, engine = submission.Submission.read(checkout), submission.working_engine()
+    needs = submission.needs(checkout, model, engine)
+    for need in needs:
+        click.echo(f"# {need.name}: {f'NOT READY. {need.fault}' if need.fault else 'ok'}".replace("\n", "\n#"))
+    for purpose, lines in submission.commands(described, checkout, model, engine or "docker").items():
+        click.echo("\n".join(["", f"# {purpose}", *lines]))
+    if unmet := [need.name for need in needs if need.fault]:
+        raise click.ClickException(f"Not ready to submit: {', '.join(unmet)}.")

@@ -11,6 +11,7 @@ from evaluator.tables import write_table
 from pan24.pairs import PairLayout
 from pan24.recipe import TASK, THRESHOLD, Recipe
 from pan24.solutions import read_problems, write_solutions
+from spanscore.bundles import write_bundle
 from spanscore.ensemble import Plan, model_folder, open_model, predict_items
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.examples import Example
@@ -114,3 +115,8 @@ def predict(
                 for boundary, value in enumerate(values)
             )
             write_table(Path(probabilities), ["level", "problem", "boundary", "probability"], rows)
+
+
+def bundle(model: StrPath, output: StrPath) -> Path:
+    """Copy `model` into the new folder `output`, with its base encoders, so that it needs no network."""
+    return write_bundle(model_folder(model, SHIPPED, TASK), TASK, Path(output))

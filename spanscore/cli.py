@@ -85,7 +85,13 @@ def show_audit(report: dict[str, Any], *, as_json: bool) -> None:
         sys.exit(1)
 
 
-model_option = click.option("-m", "--model", default="default", metavar="MODEL", help="A model folder.")
+def model_option(variable: str) -> Callable[[F], F]:
+    """`variable` lets a container name its own model without changing the command."""
+    return click.option(
+        "-m", "--model", default="default", envvar=variable, show_envvar=True, metavar="MODEL", help="A model folder."
+    )
+
+
 version_option = click.version_option(__version__, message="spanscore %(version)s")
 device_option = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="auto prefers a GPU.")
 batch_tokens_option = click.option(
@@ -98,6 +104,10 @@ training_options = options(
     click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", callback=_overrides, help="Change a key."),
     click.option("--checkpoint-minutes", default=5.0, type=click.FloatRange(min=0), help="Time between checkpoints."),
     device_option,
+)
+bundle_options = options(
+    click.argument("model"),
+    click.option("-o", "--output", required=True, type=PATH, help="A new folder."),
 )
 audit_options = options(
     click.argument("model"),

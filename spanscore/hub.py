@@ -7,6 +7,7 @@ from huggingface_hub import snapshot_download
 
 from spanscore.errors import AbsentError, SpanscoreError, first_line
 from spanscore.files import sha256
+from spanscore.manifest import Base
 
 log = logging.getLogger(__name__)
 
@@ -79,3 +80,16 @@ def fetch(name: str, revision: str | None = None) -> Path:
             f"The encoder '{name}' is not a folder, is not cached and cannot be downloaded ({first_line(error)}). "
             "Check the name, then run once with a network, or point HF_HOME at a cache that holds it."
         ) from error
+
+
+def locate_base(folder: Path, base: Base) -> Path:
+    """The folder with exactly the weights that the adapter was trained on."""
+    if base.folder:
+        return folder / base.folder
+    snapshot = fetch(base.name, base.revision)
+    if weight_hashes(snapshot) != base.hashes:
+        raise SpanscoreError(
+            f"{snapshot}: these are not the weights of {base.name} that the model was trained on. "
+            "Delete that encoder from the Hugging Face cache, so that it downloads again."
+        )
+    return snapshot

@@ -1,14 +1,14 @@
 """`manifest.json`: what a model folder holds and where it came from. Imports no torch."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from spanscore import provenance
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.files import read_json, sha256, write_json
+from spanscore.files import content_hash, read_json, sha256, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -25,6 +25,11 @@ class Base:
     revision: str | None
     hashes: dict[str, str]
     folder: str | None = None
+
+
+def carried_name(hashes: Mapping[str, str]) -> str:
+    """The subfolder of a carried base encoder. It follows the weights, so that members share one copy."""
+    return f"base-{content_hash(hashes.values())[:12]}"
 
 
 @dataclass
@@ -80,7 +85,8 @@ class Manifest:
 
     def _check(self) -> None:
         folders = [m.name for m in self.members] + [m.base.folder for m in self.members if m.base and m.base.folder]
-        for path in [*self.files.keys(), *folders]:
+        weights = [name for m in self.members if m.base for name in m.base.hashes]
+        for path in [*self.files.keys(), *folders, *weights]:
             if not all(_NAME.fullmatch(part) for part in path.split("/")):
                 raise ValueError(f"'{path}' is not a plain path inside the folder")
         for member in self.members:

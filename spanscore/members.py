@@ -8,7 +8,7 @@ import torch
 from spanscore import encoders, hub, lora, probes
 from spanscore.errors import SpanscoreError, first_line
 from spanscore.files import write_json, write_text
-from spanscore.manifest import Base, Manifest, Member
+from spanscore.manifest import Manifest, Member
 from spanscore.model import SpanModel
 from spanscore.recipe import Recipe
 from spanscore.tensors import read_tensors, write_tensors
@@ -32,26 +32,13 @@ def save_member(model: SpanModel, folder: Path, pretrained: Path) -> None:
     write_json(folder / "config.json", json.loads(config.to_json_string()))
 
 
-def locate_base(folder: Path, base: Base) -> Path:
-    """The folder with exactly the weights that the adapter was trained on."""
-    if base.folder:
-        return folder / base.folder
-    snapshot = hub.fetch(base.name, base.revision)
-    if hub.weight_hashes(snapshot) != base.hashes:
-        raise SpanscoreError(
-            f"{snapshot}: these are not the weights of {base.name} that the model was trained on. "
-            "Delete that encoder from the Hugging Face cache, so that it downloads again."
-        )
-    return snapshot
-
-
 def load_member(folder: Path, manifest: Manifest, member: Member, recipe: Recipe, device: torch.device) -> SpanModel:
     """Load `member` for prediction, after checking its files' hashes, and check its probes."""
     own = folder / member.name
     needed = ["config.json", "tokenizer.json", _HEAD, _ADAPTER if member.base else "model.safetensors"]
     manifest.require_intact(folder, [*(f"{member.name}/{name}" for name in needed), *manifest.files_of(member)])
     tokenizer = Tokenizer.from_file(own / "tokenizer.json")
-    weights = locate_base(folder, member.base) if member.base else own
+    weights = hub.locate_base(folder, member.base) if member.base else own
     encoder = encoders.load_encoder(weights, encoders.read_config(own / "config.json"))
     try:
         if member.base:

@@ -17,7 +17,7 @@ from spanscore import encoders, hub, probes, provenance
 from spanscore.devices import choose_device, keep_freed_memory
 from spanscore.examples import Example
 from spanscore.files import atomic, content_hash
-from spanscore.manifest import Base, Manifest, Member
+from spanscore.manifest import Base, Manifest, Member, carried_name
 from spanscore.members import save_member
 from spanscore.model import SpanModel
 from spanscore.recipe import Recipe
@@ -134,7 +134,7 @@ def _base(recipe: Recipe, pretrained: Path, hashes: dict[str, str], folder: Path
     if not hub.is_local(recipe.encoder):
         return Base(recipe.encoder, pretrained.name, hashes)
     # Nobody else could fetch a local encoder, so the model folder carries it.
-    base = Base(recipe.stored()["encoder"], None, hashes, f"base-{content_hash(hashes.values())[:12]}")
+    base = Base(recipe.stored()["encoder"], None, hashes, carried_name(hashes))
     for name in hashes:
         if not (copy := folder / str(base.folder) / name).exists():
             with atomic(copy) as scratch:

@@ -100,7 +100,8 @@ def test_an_adapter_names_its_base_and_checks_it(encoders, tmp_path, monkeypatch
         "folder": None,
     }
     assert not any(name.endswith("model.safetensors") for name in tree(model))
-    assert len(uspppm.score(ROWS, model)) == 2
+    scores = uspppm.score(ROWS, model)
+    bundled = uspppm.bundle(model, tmp_path / "bundled")
 
     shutil.copyfile(encoders["electra"] / "model.safetensors", snapshot / "model.safetensors")
     with pytest.raises(SpanscoreError, match="not the weights of tiny/bert"):
@@ -111,3 +112,5 @@ def test_an_adapter_names_its_base_and_checks_it(encoders, tmp_path, monkeypatch
     assert {check["name"]: check["status"] for check in uspppm.audit(model)["checks"]}[
         "fold-0: probes"
     ] == "not checked"
+    assert uspppm.score(ROWS, bundled) == scores
+    assert uspppm.audit(bundled)["passed"]

@@ -2,7 +2,8 @@
 
 from uspppm.auditing import audit
 from uspppm.blending import blend
-from uspppm.prediction import predict, score, verify
+from uspppm.prediction import bundle, predict, score, verify
+from uspppm.submission import kaggle
 from uspppm.training import train
 
-__all__ = ["audit", "blend", "predict", "score", "train", "verify"]
+__all__ = ["audit", "blend", "bundle", "kaggle", "predict", "score", "train", "verify"]

@@ -12,6 +12,7 @@ from spanscore.cli import PATH, figure
 _input = click.option(
     "-i", "--input", "source", required=True, type=PATH, help="A table, or a folder or zip with test.csv."
 )
+_model = cli.model_option("USPPPM_MODEL")
 
 
 @click.group(cls=cli.Group, context_settings=cli.SETTINGS)
@@ -23,7 +24,7 @@ def main() -> None:
 @main.command()
 @_input
 @click.option("-o", "--output", required=True, type=PATH, help="A .csv file, or a folder for submission.csv.")
-@cli.model_option
+@_model
 @click.option("--orders", type=click.IntRange(min=1), help="Orders of targets to average.  [default: the model's]")
 @click.option("--alone", is_flag=True, help="Score each row without its anchor's other targets: slower and weaker.")
 @cli.device_option
@@ -81,3 +82,20 @@ def verify(source: Path, submission: Path) -> None:
 def audit(as_json: bool, **arguments: Any) -> None:
     """Check a model's files, probes and recorded scores."""
     cli.show_audit(uspppm.audit(**arguments), as_json=as_json)
+
+
+@main.command()
+@cli.bundle_options
+def bundle(model: str, output: Path) -> None:
+    """Copy a model with its base encoders, so that it needs no network."""
+    click.echo(f"Wrote {uspppm.bundle(model, output)}")
+
+
+@main.command()
+@click.option("-o", "--output", required=True, type=PATH, help="A new folder for dataset/ and notebook/.")
+@click.option("--owner", required=True, help="Your Kaggle user name.")
+@click.option("--name", default="spanscore-uspppm", help="The data set's name on Kaggle.")
+@_model
+def kaggle(**arguments: Any) -> None:
+    """Write an offline Kaggle submission, and print the commands that upload it."""
+    click.echo("\n".join(uspppm.kaggle(**arguments)))

@@ -14,6 +14,7 @@ from evaluator.phrases import (
     read_submission,
 )
 from evaluator.tables import write_table
+from spanscore.bundles import write_bundle
 from spanscore.ensemble import Plan, model_folder, open_model, predict_items
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.files import StrPath, read_json, require_outside, require_writable_file
@@ -105,3 +106,8 @@ def predict(
 def verify(source: StrPath, submission: StrPath) -> int:
     """Check that `submission` has one score from 0 to 1 for each row of `source`. Returns the count."""
     return len(read_submission(submission, read_phrases(source, labelled=False)))
+
+
+def bundle(model: StrPath, output: StrPath) -> Path:
+    """Copy `model` into the new folder `output`, with its base encoders, so that it needs no network."""
+    return write_bundle(model_folder(model, SHIPPED, TASK), TASK, Path(output))

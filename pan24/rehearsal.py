@@ -1,0 +1,76 @@
+"""Running the command of `tira.json` as TIRA would."""
+
+import contextlib
+import logging
+import os
+import subprocess
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from evaluator.layout import PROBLEM, find
+from pan24.prediction import bundle
+from pan24.solutions import verify
+from pan24.submission import Submission
+from spanscore import limits
+from spanscore.errors import SpanscoreError, UsageError
+from spanscore.files import StrPath
+from spanscore.isolation import bare_environment, network_cut
+from spanscore.sources import open_source
+
+log = logging.getLogger(__name__)
+
+_FORMAT = "multi-author-writing-style-analysis-solutions"
+
+
+def _mount(source: StrPath, target: Path, split: str | None, level: str | None) -> None:
+    """TIRA's layout: `LEVEL/SPLIT/problem-N.txt`, read-only and with no truth."""
+    with open_source(source) as entries:
+        for collection in find(entries, source, PROBLEM, split=split, level=level):
+            if collection.level is None:
+                raise UsageError(f"{source}: names no level, and TIRA's input always has one. Give --level.")
+            folder = target / collection.level / "test"
+            folder.mkdir(parents=True)
+            for name, entry in collection.files.items():
+                (folder / PROBLEM.name(name)).write_bytes(entry.read(limits.TABLE_BYTES))
+    for path in [*target.rglob("*"), target]:
+        path.chmod(0o555 if path.is_dir() else 0o444)
+
+
+def _run(command: str, root: Path) -> int:
+    cut = network_cut()
+    if not cut:
+        log.warning("This system cannot cut a command's network, so only the model hub is switched off.")
+    environment = bare_environment(root / "cache", cut=bool(cut)) | {
+        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)]),
+        "PAN24_MODEL": str(root / "model"),
+        **dict.fromkeys(("inputDataset", "TIRA_INPUT_DATASET"), str(root / "input")),
+        **dict.fromkeys(("outputDir", "TIRA_OUTPUT_DIR"), str(root / "output")),
+    }
+    return subprocess.run([*cut, "sh", "-c", f"sleep .1; {command}"], cwd=root / "cwd", env=environment).returncode
+
+
+def rehearse(checkout: Path, source: StrPath | None, model: StrPath, split: str | None, level: str | None) -> int:
+    """Run the submission's command, then our verifier and TIRA's format check. Returns the number of solutions."""
+    submission = Submission.read(checkout)
+    try:
+        from tira.check_format import check_format
+    except ImportError as error:
+        raise SpanscoreError("The rehearsal needs TIRA's format check. Run `pip install '.[tira]'`.") from error
+    if source is None:
+        source, split = checkout / "examples/pan24", split or "validation"
+    with tempfile.TemporaryDirectory(prefix="spanscore-") as scratch:
+        root = Path(scratch)
+        _mount(source, root / "input", split, level)
+        bundle(model, root / "model")
+        for name in ("output", "cwd"):
+            (root / name).mkdir()
+        if code := _run(submission.command, root):
+            raise SpanscoreError(f"`{submission.command}` exited with code {code}. TIRA would not tell you.")
+        count = verify(root / "input", root / "output", keep_blank_lines=True)
+        # The check looks for level names in the whole path, so it is given a short one.
+        with contextlib.chdir(root):
+            status, message = check_format(Path("output"), _FORMAT)
+    if status.name != "OK":
+        raise SpanscoreError(f"TIRA's format check, which wants three problems or more, failed: {message}")
+    return count

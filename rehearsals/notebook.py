@@ -1,0 +1,78 @@
+"""`python -m rehearsals.notebook`: run the Kaggle notebook offline, on Kaggle's library versions."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+import click
+
+import uspppm
+from rehearsals.comparison import ROOT, run, same_scores
+from spanscore import cli
+from spanscore.isolation import bare_environment, network_cut
+from uspppm.submission import COMPETITION, NOTEBOOK
+
+LIBRARIES = ("transformers==5.0.0", "tokenizers==0.22.2", "pandas==2.2.2", "numpy==2.0.2")
+# Where the competition and our data set are mounted, and whether the model's archive kept its folder.
+LAYOUTS = {
+    "flat": (COMPETITION, "spanscore-uspppm", True),
+    "nested": (f"competitions/{COMPETITION}", "datasets/owner/spanscore-uspppm", False),
+}
+_RUN_CELLS = """
+import json, sys
+for cell in json.load(open(sys.argv[1]))["cells"]:
+    if cell["cell_type"] == "code":
+        exec(cell["source"])
+"""
+
+
+def run_notebook(python: Path, upload: Path, test: Path, layout: str, root: Path) -> Path:
+    """Mount `upload` and `test` under `root` as Kaggle does, run the notebook's cells, and return its submission."""
+    competition, dataset, wrapped = LAYOUTS[layout]
+    for folder in (root / "input" / competition, root / "working"):
+        folder.mkdir(parents=True)
+    shutil.copyfile(test, root / "input" / competition / "test.csv")
+    (root / "input" / competition / "sample_submission.csv").write_text("id,score\n")
+    mounted = shutil.copytree(upload / "dataset", root / "input" / dataset)
+    for path in [] if wrapped else list((mounted / "model").iterdir()):
+        path.rename(mounted / path.name)
+    cut = network_cut()
+    environment = bare_environment(root / "cache", cut=bool(cut)) | {"KAGGLE_ROOT": str(root)}
+    run([*cut, python, "-c", _RUN_CELLS, upload / NOTEBOOK], cwd=root / "working", env=environment)
+    return root / "working/submission.csv"
+
+
+def _kaggle_python(folder: Path) -> Path:
+    """An environment with nothing of ours: no accelerate, no peft, no scikit-learn."""
+    python = folder / "bin/python"
+    if not python.exists():
+        run([sys.executable, "-m", "venv", folder])
+    torch = f"torch=={metadata.version('torch').partition('+')[0]}"
+    run([python, "-m", "pip", "install", "--quiet", "--no-compile", torch, *LIBRARIES], stderr=subprocess.STDOUT)
+    return python
+
+
+@click.command(cls=cli.Command, context_settings=cli.SETTINGS)
+@click.option("-m", "--model", default="default", help="A model folder.")
+@click.option("-i", "--input", "tests", multiple=True, type=cli.PATH, help="A test.csv. May repeat.")
+@click.option("--environment", type=cli.PATH, help="Keep the environment here for the next run.")
+def main(model: str, tests: tuple[Path, ...], environment: Path | None) -> None:
+    """Compare the notebook's scores with a plain run's, under both of Kaggle's layouts."""
+    network = "network cut" if network_cut() else "hub switched off, as this system cannot cut the network"
+    with tempfile.TemporaryDirectory(prefix="spanscore-") as scratch:
+        work = Path(scratch)
+        python = _kaggle_python((environment or work / "environment").absolute())
+        uspppm.kaggle(work / "upload", "owner", model)
+        for test in tests or [ROOT / "examples/uspppm/test.csv"]:
+            plain = uspppm.predict(test, work / "plain.csv", model, device="cpu")
+            for layout in LAYOUTS:
+                submission = run_notebook(python, work / "upload", test, layout, work / "kaggle")
+                click.echo(f"{test}, {layout} layout, {network}: {same_scores(test, plain, submission)}")
+                shutil.rmtree(work / "kaggle")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+"""A copy of a model folder that needs no network, because it carries its base encoders."""
+
+import shutil
+from pathlib import Path
+
+from spanscore.ensemble import open_model
+from spanscore.files import new_folder, require_outside
+from spanscore.manifest import carried_name
+
+
+def write_bundle(folder: Path, task: str, output: Path) -> Path:
+    # Not at the top: the hub's client is slow to import, and `verify` and `--help` come through here.
+    from spanscore.hub import locate_base
+
+    manifest = open_model(folder, task)
+    require_outside(output, folder)
+    manifest.require_intact(folder, manifest.files)
+    with new_folder(output) as target:
+        sources = {name: folder / name for name in manifest.files}
+        for member in manifest.members:
+            if (base := member.base) and not base.folder:
+                snapshot = locate_base(folder, base)
+                base.folder = carried_name(base.hashes)
+                for name, digest in base.hashes.items():
+                    sources[f"{base.folder}/{name}"] = snapshot / name
+                    manifest.files[f"{base.folder}/{name}"] = digest
+        for name, source in sources.items():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target / name)
+        manifest.write(target)
+    return output

@@ -1,0 +1,42 @@
+"""Our own wheel, packed from the running installation, which has no source tree to build from."""
+
+import base64
+import hashlib
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+from spanscore import __version__
+from spanscore.errors import SpanscoreError
+
+_PACKAGES = ("spanscore", "evaluator", "pan24", "uspppm")
+_WHEEL = "Wheel-Version: 1.0\nGenerator: spanscore\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+
+
+def _record(name: str, data: bytes) -> str:
+    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+    return f"{name},sha256={digest},{len(data)}\n"
+
+
+def write_wheel(folder: Path) -> Path:
+    """The code and recipes, without the shipped models."""
+    try:
+        installed = metadata.distribution("spanscore")
+    except metadata.PackageNotFoundError as error:
+        raise SpanscoreError("spanscore is not installed, so its wheel cannot be made. Run `pip install .`") from error
+    root, info = Path(__file__).parent.parent, f"spanscore-{__version__}.dist-info"
+    files = {
+        path.relative_to(root).as_posix(): path.read_bytes()
+        for package in _PACKAGES
+        for path in sorted((root / package).rglob("*"))
+        if path.suffix in (".py", ".toml", ".typed")
+    }
+    files[f"{info}/METADATA"] = (installed.read_text("METADATA") or installed.read_text("PKG-INFO") or "").encode()
+    files[f"{info}/entry_points.txt"] = (installed.read_text("entry_points.txt") or "").encode()
+    files[f"{info}/WHEEL"] = _WHEEL.encode()
+    files[f"{info}/RECORD"] = ("".join(map(_record, files, files.values())) + f"{info}/RECORD,,\n").encode()
+    path = folder / f"spanscore-{__version__}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return path
