@@ -28,7 +28,7 @@ from requests import HTTPError
 
 api, client = kaggle.cli.api, mock.MagicMock()
 api.config_values["username"] = "owner"
-api.authenticate = api.upload_files = mock.Mock()
+api.authenticate, api.upload_files = mock.Mock(), mock.Mock()
 api.dataset_status = mock.Mock(side_effect=HTTPError)
 api.build_kaggle_client = lambda: client
 services = client.__enter__.return_value
