@@ -1,0 +1,80 @@
+"""`python -m benchmarks.scale`: time and memory at the real sizes and at ten times them, with a tiny encoder."""
+
+import json
+import os
+import random
+import shlex
+import string
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from benchmarks.experiments import ROOT
+from evaluator.layout import LEVELS, PROBLEM, TRUTH
+from evaluator.summary import markdown_table
+from evaluator.tables import write_table
+from spanscore import cli
+from spanscore.errors import SpanscoreError
+
+# PAN's validation split and Kaggle's hidden test set.
+DOCUMENTS, ROWS = 2_700, 12_000
+_TINY = ROOT / "tests/stored/format-1"
+_COMMANDS = {
+    "pan24 predict": ["pan24", "-i", "in", "-o", "out", "-m", str(_TINY / "pan24")],
+    "pan24 verify": ["pan24", "verify", "-i", "in", "-o", "out"],
+    "evaluate, PAN": ["evaluator", "-p", "out", "-t", "in"],
+    "uspppm predict": ["uspppm", "predict", "-i", "in.csv", "-o", "out.csv", "-m", str(_TINY / "uspppm"), "--orders=1"],
+    "uspppm verify": ["uspppm", "verify", "-i", "in.csv", "-o", "out.csv"],
+    "evaluate, patents": ["evaluator", "-p", "out.csv", "-t", "in.csv"],
+}
+
+
+def _writer(generator: random.Random) -> Callable[[int], str]:
+    words = ["".join(generator.choices(string.ascii_lowercase, k=generator.randint(2, 7))) for _ in range(20_000)]
+    return lambda count: " ".join(generator.choices(words, k=count))
+
+
+def _write_inputs(folder: Path, factor: int) -> None:
+    """Random words, so that no cache of repeated text helps, in paragraphs and groups of the real lengths."""
+    generator = random.Random(0)
+    text = _writer(generator)
+    for number in range(DOCUMENTS * factor):
+        level = folder / "in" / LEVELS[number % len(LEVELS)]
+        level.mkdir(parents=True, exist_ok=True)
+        (level / PROBLEM.name(str(number))).write_text("\n".join(text(generator.randint(15, 85)) for _ in range(5)))
+        (level / TRUTH.name(str(number))).write_text(json.dumps({"changes": generator.choices((0, 1), k=4)}))
+    anchors = [text(2) for _ in range(ROWS * factor // 50)]
+    rows = ([n, anchors[n // 50], text(2), "B65", generator.randint(0, 4) / 4] for n in range(ROWS * factor))
+    write_table(folder / "in.csv", ["id", "anchor", "target", "context", "score"], rows)
+
+
+def _cost(words: list[str], folder: Path) -> str:
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen([sys.executable, "-m", *words], cwd=folder, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            log.seek(0)
+            raise SpanscoreError(f"{shlex.join(words)} failed: {log.read().decode()}")
+    kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+    return f"{usage.ru_utime + usage.ru_stime:.1f} s, {kilobytes / 1024:,.0f} MB"
+
+
+@click.command(cls=cli.Command, context_settings=cli.SETTINGS)
+def main() -> None:
+    """Print each command's CPU time and peak memory."""
+    grid = [["Command"], *([name] for name in _COMMANDS)]
+    for factor in (1, 10):
+        with tempfile.TemporaryDirectory(prefix="spanscore-") as scratch:
+            _write_inputs(Path(scratch), factor)
+            grid[0].append(f"{DOCUMENTS * factor:,} documents or {ROWS * factor:,} rows")
+            for row, words in zip(grid[1:], _COMMANDS.values(), strict=True):
+                row.append(_cost(words, Path(scratch)))
+    click.echo(markdown_table(grid))
+
+
+if __name__ == "__main__":
+    main()

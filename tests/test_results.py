@@ -1,0 +1,45 @@
+"""The results file, its runner and the tables that come from it."""
+
+import copy
+
+import pytest
+
+from benchmarks.experiments import checks, measure
+from benchmarks.results import PAGES, RESULTS
+from benchmarks.tables import filled
+from spanscore.errors import SpanscoreError
+from spanscore.files import read_json
+
+import tiny
+
+ROW = {
+    "split": "Examples",
+    "systems": [{"label": "Always"}],
+    "commands": [
+        "pan24 baseline -i $DATA/pan24 --split train --predict 1 -o $RUNS/ones",
+        "evaluate -p $RUNS/ones -t $DATA/pan24 --split train --json",
+    ],
+}
+
+
+def test_the_docs_show_the_recorded_figures_of_every_row():
+    rows = read_json(RESULTS)
+    pages = [page.read_text(encoding="utf-8") for page in PAGES]
+    assert [filled(page, rows) for page in pages] == pages
+    assert [name for name in rows if f"<!-- results: {name} -->" not in pages[1]] == []
+
+
+def test_a_row_reruns_and_a_false_figure_fails(tmp_path):
+    found = measure(ROW, tiny.EXAMPLES, tmp_path / "my runs")
+    assert found["systems"][0]["scores"] == found["baselines"]["all-1"]
+    row = ROW | {"measured": copy.deepcopy(found)}
+    row["measured"]["systems"][0]["scores"]["hard"] += 0.01
+    assert [check.status for check in checks(row, found)] == ["equal", "equal", "failed"]
+    page = filled("Before\n<!-- headline: row -->\nstale\n<!-- end -->", {"row": row})
+    assert "stale" not in page
+    assert f"| Always | {found['systems'][0]['scores']['easy']:.4f} [" in page
+
+
+def test_a_command_that_fails_gives_no_figure(tmp_path):
+    with pytest.raises(SpanscoreError, match="exit code 1"):
+        measure(ROW, tmp_path, tmp_path)
