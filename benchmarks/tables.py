@@ -29,7 +29,8 @@ def _scores(row: Row, *, sliced: bool) -> Grid:
     for label, scores in measured["baselines"].items():
         if None not in scores.values():
             grid.append([f"Baseline: {label}", *map(figure, scores.values()), ""])
-    return grid + [[label, *values, ""] for label, values in row.get("papers", {}).items()]
+    grid += [[label, *values, ""] for label, values in row.get("papers", {}).items()]
+    return grid if any(line[-1] for line in grid[1:]) else [line[:-1] for line in grid]
 
 
 def _tests(row: Row) -> Grid:

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, snapshot_download
 
 from spanscore.errors import AbsentError, SpanscoreError, first_line
 from spanscore.files import sha256
@@ -74,6 +74,8 @@ def fetch(name: str, revision: str | None = None) -> Path:
     except (OSError, ValueError):
         log.info("Downloading the encoder %s.", name)
     try:
+        # One request first: with no network, the download itself would retry for half a minute.
+        get_hf_file_metadata(hf_hub_url(name, "config.json", revision=revision), timeout=constants.HF_HUB_ETAG_TIMEOUT)
         return snapshot(offline=False)
     except Exception as error:  # the hub's HTTP library, and so its errors, differ by version
         raise AbsentError(

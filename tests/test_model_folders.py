@@ -1,7 +1,11 @@
 """Folders that are old, damaged, incomplete or a stranger's."""
 
 import json
+import os
 import shutil
+import socket
+import subprocess
+import sys
 
 import pytest
 from huggingface_hub import constants
@@ -114,3 +118,14 @@ def test_an_adapter_names_its_base_and_checks_it(encoders, tmp_path, monkeypatch
     ] == "not checked"
     assert uspppm.score(ROWS, bundled) == scores
     assert uspppm.audit(bundled)["passed"]
+
+
+def test_a_hub_that_does_not_answer_is_not_retried(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        settings = {"HF_ENDPOINT": endpoint, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0", "no_proxy": "*"}
+        command = [sys.executable, "-c", "from spanscore import hub; hub.fetch('tiny/bert', 'a' * 40)"]
+        done = subprocess.run(command, env=os.environ | settings, cwd=tiny.ROOT, capture_output=True, text=True)
+    assert "is not cached and cannot be downloaded" in done.stderr
+    assert "Retrying" not in done.stderr
