@@ -2,6 +2,7 @@
 
 import subprocess
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from spanscore.errors import SpanscoreError
 
 ROOT = Path(__file__).parent.parent
 TOLERANCE = 1e-4
+# The installed release, without its build tag.
+TORCH = f"torch=={metadata.version('torch').partition('+')[0]}"
 
 Words = Sequence[str | Path]
 

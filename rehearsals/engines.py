@@ -4,12 +4,11 @@ import os
 import shutil
 import sys
 from collections.abc import Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Protocol
 
 from pan24.submission import working_engine
-from rehearsals.comparison import Words, run
+from rehearsals.comparison import TORCH, Words, run
 from spanscore.errors import SpanscoreError
 
 # Nobody that the image knows, so there is no name and no home.
@@ -56,7 +55,7 @@ class Buildah:
         self.wheels = work / "wheels"
         self.buildah: Words = ["buildah", "--root", work / "store", "--runroot", work / "run", "--storage-driver=vfs"]
         self.environment: Mapping[str, str] = os.environ | {"BUILDAH_ISOLATION": "chroot"}
-        torch = f"torch=={metadata.version('torch').partition('+')[0]}+cpu"
+        torch = f"{TORCH}+cpu"
         download: Words = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "-d", self.wheels, torch]
         try:
             run(download)

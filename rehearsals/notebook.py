@@ -4,13 +4,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from importlib import metadata
 from pathlib import Path
 
 import click
 
 import uspppm
-from rehearsals.comparison import ROOT, run, same_scores
+from rehearsals.comparison import ROOT, TORCH, run, same_scores
 from spanscore import cli
 from spanscore.isolation import bare_environment, network_cut
 from uspppm.submission import COMPETITION, NOTEBOOK
@@ -50,8 +49,7 @@ def _kaggle_python(folder: Path) -> Path:
     python = folder / "bin/python"
     if not python.exists():
         run([sys.executable, "-m", "venv", folder])
-    torch = f"torch=={metadata.version('torch').partition('+')[0]}"
-    run([python, "-m", "pip", "install", "--quiet", "--no-compile", torch, *LIBRARIES], stderr=subprocess.STDOUT)
+    run([python, "-m", "pip", "install", "--quiet", "--no-compile", TORCH, *LIBRARIES], stderr=subprocess.STDOUT)
     return python
 
 
