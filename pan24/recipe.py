@@ -21,10 +21,17 @@ class Recipe(recipe.Recipe):
     span: Literal["first", "all"] = "first"
     truncation: Literal["starts", "boundary"] = "starts"
     documents: Natural = 0
+    easy_share: Share = 1.0
+    medium_share: Share = 1.0
+    hard_share: Share = 1.0
     unique_pairs: bool = False
     swap_share: Share = 0.0
     held_out: Literal["train", "validation"] = "train"
     held_out_share: Fraction = 0.05
+
+    def share_of(self, level: str | None) -> float:
+        """How much of a level's training documents the encoder reads."""
+        return {"easy": self.easy_share, "medium": self.medium_share, "hard": self.hard_share}.get(str(level), 1.0)
 
     def conflicts(self) -> Iterable[str]:
         yield from super().conflicts()

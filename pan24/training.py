@@ -116,7 +116,8 @@ def plan_jobs(
                 f"{where}: too few documents of two or more paragraphs{f' in {level}' if level else ''}: "
                 f"{len(documents)} to train on and {len(held_out)} held out."
             )
-        jobs.append(Level(level, documents[: recipe.documents or None], held_out, recipe))
+        documents = documents[: recipe.documents or None]
+        jobs.append(Level(level, documents[: math.ceil(recipe.share_of(level) * len(documents))], held_out, recipe))
     if recipe.per_level:
         return jobs, hashes
     pooled = Level(None, [d for job in jobs for d in job.training], [d for job in jobs for d in job.held_out], recipe)
