@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from transformers import PreTrainedModel
 
-from spanscore import encoders, lora
+from spanscore import encoders, lora, packing
 from spanscore.batching import Batch, collate
 from spanscore.errors import SpanscoreError
 from spanscore.examples import Example
@@ -63,12 +63,19 @@ class SpanModel(nn.Module):
     def collate(self, examples: Sequence[Example]) -> Batch:
         return collate(examples, getattr(self.encoder.config, "pad_token_id", None) or 0, self.device)
 
-    def forward(self, batch: Batch) -> torch.Tensor:
-        """Float32 logits, shaped like `labels(batch)`."""
+    def encode(self, batch: Batch) -> torch.Tensor:
+        """A vector for each token. Only those inside a span are meaningful."""
         inputs = {"input_ids": batch.ids, "attention_mask": batch.mask.long()}
         if getattr(self.encoder.config, "type_vocab_size", 0) > 1:
             inputs["token_type_ids"] = batch.second_segment * self.tokenizer.second_type
-        hidden = self.encoder(**inputs).last_hidden_state
+        if packing.suits(self.encoder, self.device) and not (self.training and self.recipe.gradient_checkpointing):
+            return packing.encode(self.encoder, batch.ids, inputs.get("token_type_ids"), batch.mask, batch.spans.any(1))
+        hidden: torch.Tensor = self.encoder(**inputs).last_hidden_state
+        return hidden
+
+    def forward(self, batch: Batch) -> torch.Tensor:
+        """Float32 logits, shaped like `labels(batch)`."""
+        hidden = self.encode(batch)
         with torch.autocast(self.device.type, enabled=False):
             hidden = hidden.float()
             if self.recipe.pooling == "mean":
