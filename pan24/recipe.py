@@ -18,6 +18,7 @@ class Recipe(recipe.Recipe):
     built_in = Path(__file__).parent / "recipes"
 
     per_level: bool = True
+    layout: Literal["pairs", "paragraphs"] = "pairs"
     span: Literal["first", "all"] = "first"
     truncation: Literal["starts", "boundary"] = "starts"
     documents: Natural = 0
@@ -35,5 +36,9 @@ class Recipe(recipe.Recipe):
 
     def conflicts(self) -> Iterable[str]:
         yield from super().conflicts()
+        if self.pooling == "contrast" and self.span != "all":
+            yield 'pooling = "contrast" needs span = "all"'
+        if self.layout == "paragraphs" and (self.pooling != "contrast" or self.truncation != "starts" or self.swap_share):
+            yield 'layout = "paragraphs" needs pooling = "contrast", truncation = "starts" and swap_share = 0'
         if self.keep == "best" and self.held_out == "train" and not self.held_out_share:
             yield 'keep = "best" needs a held_out_share above 0'

@@ -13,12 +13,13 @@ from evaluator.corpus import Document, corpus_hash, read_corpus
 from evaluator.layout import LEVELS, PROBLEM, survey
 from evaluator.metrics import macro_f1
 from pan24.pairs import PairLayout
+from pan24.paragraphs import layout_of
 from pan24.recipe import TASK, THRESHOLD, Recipe
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.examples import Example
 from spanscore.files import StrPath, content_hash
 from spanscore.manifest import Manifest
-from spanscore.seeding import shuffled, uniform
+from spanscore.seeding import shuffled
 from spanscore.sources import open_source
 from spanscore.tokenizer import Tokenizer
 
@@ -41,12 +42,11 @@ class Level:
         return self.route or "all"
 
     def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
-        recipe, layout = self.recipe, PairLayout(tokenizer, self.recipe)
-        labelled = [pair for d in self.training for pair in zip(d.pairs(), d.changes, strict=True)]
-        examples = []
-        for item, (pair, label) in enumerate(dict.fromkeys(labelled) if recipe.unique_pairs else labelled):
-            swap = uniform(recipe.seed, self.name, "swap", epoch, item) < recipe.swap_share
-            examples.append(layout.example((pair[1], pair[0]) if swap else pair, item, label))
+        layout = layout_of(tokenizer, self.recipe)
+        if isinstance(layout, PairLayout):
+            examples = list(layout.for_training(self.training, self.name, epoch))
+        else:
+            examples = list(layout.for_training(self.training))
         if not self._warned:
             layout.warn_of_cuts(self.name)
             self._warned = True
@@ -54,12 +54,10 @@ class Level:
 
     def validate(self, model: "SpanModel") -> float | None:
         """Macro-F1, averaged over the levels that this member serves."""
-        from spanscore.prediction import score
-
         pairs = [pair for document in self.held_out for pair in document.pairs()]
         if not pairs:
             return None
-        predicted = score(model, PairLayout(model.tokenizer, self.recipe).for_prediction(pairs), len(pairs)) > THRESHOLD
+        predicted = layout_of(model.tokenizer, self.recipe).score(model, pairs) > THRESHOLD
         truth = np.array([change for document in self.held_out for change in document.changes])
         levels = np.array([str(document.level) for document in self.held_out for _ in document.changes])
         return statistics.fmean(

@@ -15,13 +15,18 @@ _SORTED_UPDATES = 50
 
 @dataclass(frozen=True)
 class Batch:
-    """Sequences padded to T tokens and S spans. `spans[b, s, t]` says that span s holds token t."""
+    """Sequences padded to T tokens and S spans. `spans[b, s, t]` says that span s holds token t.
+
+    `versus` is shaped like `spans`. `parts` has the length of each stretch that is read alone, in order.
+    """
 
     ids: torch.Tensor
     mask: torch.Tensor
     second_segment: torch.Tensor
     spans: torch.Tensor
+    versus: torch.Tensor
     labels: torch.Tensor
+    parts: torch.Tensor
 
     def doubled(self) -> "Batch":
         return Batch(**{name: torch.cat([tensor, tensor]) for name, tensor in vars(self).items()})
@@ -35,18 +40,21 @@ def collate(examples: Sequence[Example], pad_id: int, device: torch.device) -> B
     length = max(len(example.ids) for example in examples)
     width = max(len(example.spans) for example in examples)
     rows = [
-        [(span.start, span.end, span.label) for span in example.spans]
-        + [(0, 0, UNLABELLED)] * (width - len(example.spans))
+        [(span.start, span.end, *span.versus, span.label) for span in example.spans]
+        + [(0, 0, 0, 0, UNLABELLED)] * (width - len(example.spans))
         for example in examples
     ]
-    starts, ends, labels = torch.tensor(rows, dtype=torch.float32, device=device).unbind(-1)
+    *bounds, labels = torch.tensor(rows, dtype=torch.float32, device=device).unbind(-1)
     position = torch.arange(length, device=device)
+    start, end, versus_start, versus_end = (bound[..., None] for bound in bounds)
     return Batch(
         ids=torch.tensor([e.ids + [pad_id] * (length - len(e.ids)) for e in examples], device=device),
         mask=position < torch.tensor([[len(e.ids)] for e in examples], device=device),
         second_segment=position >= torch.tensor([[e.second_segment] for e in examples], device=device),
-        spans=(position >= starts[..., None]) & (position < ends[..., None]),
+        spans=(position >= start) & (position < end),
+        versus=(position >= versus_start) & (position < versus_end),
         labels=labels,
+        parts=torch.tensor([part for e in examples for part in e.parts or [len(e.ids)]], device=device),
     )
 
 

@@ -15,11 +15,14 @@ from spanscore.examples import Example
 from spanscore.recipe import Recipe
 from spanscore.tokenizer import Tokenizer
 
+_CONTRAST_WEIGHT = 1.5
+
 
 class SpanModel(nn.Module):
     """With `tokens` pooling, each token of a span has a logit and their sigmoids are averaged.
 
-    With `mean` pooling, a span has one logit, from its mean vector.
+    With `mean` pooling, a span has one logit, from its mean vector. `contrast` has one from that
+    vector and another, with their distance, so that the model compares them from its first step.
     """
 
     def __init__(self, encoder: PreTrainedModel, tokenizer: Tokenizer, recipe: Recipe) -> None:
@@ -27,8 +30,9 @@ class SpanModel(nn.Module):
         self.encoder = encoder
         self.tokenizer = tokenizer
         self.recipe = recipe
+        self.pad_id: int = getattr(encoder.config, "pad_token_id", None) or 0
         self.dropout = nn.Dropout(recipe.head_dropout)
-        self.head = nn.Linear(encoder.config.hidden_size, 1)
+        self.head = nn.Linear(encoder.config.hidden_size + (recipe.pooling == "contrast"), 1)
 
     @classmethod
     def pretrained(cls, folder: Path, tokenizer: Tokenizer, recipe: Recipe, mean_label: float) -> "SpanModel":
@@ -53,6 +57,15 @@ class SpanModel(nn.Module):
             nn.init.constant_(model.head.bias, math.log(prior / (1 - prior)))
         return model
 
+    def start_contrast(self, examples: Sequence[Example]) -> None:
+        """Let the distance count from the start, centred on `examples`, since its size depends on the encoder."""
+        self.eval()
+        with torch.no_grad():
+            batches = [self.collate([example]) for example in examples]
+            distances = torch.cat([_span_contrast(batch, self.encode(batch))[0, :, -1] for batch in batches])
+            self.head.weight[0, -1] = _CONTRAST_WEIGHT
+            self.head.bias -= _CONTRAST_WEIGHT * distances.mean()
+
     @property
     def device(self) -> torch.device:
         return self.head.weight.device
@@ -61,16 +74,22 @@ class SpanModel(nn.Module):
         return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
 
     def collate(self, examples: Sequence[Example]) -> Batch:
-        return collate(examples, getattr(self.encoder.config, "pad_token_id", None) or 0, self.device)
+        return collate(examples, self.pad_id, self.device)
 
     def encode(self, batch: Batch) -> torch.Tensor:
-        """A vector for each token. Only those inside a span are meaningful."""
-        inputs = {"input_ids": batch.ids, "attention_mask": batch.mask.long()}
-        if getattr(self.encoder.config, "type_vocab_size", 0) > 1:
-            inputs["token_type_ids"] = batch.second_segment * self.tokenizer.second_type
+        """A vector for each token. Only those that a span reads are meaningful."""
+        types, wanted = batch.second_segment * self.tokenizer.second_type, (batch.spans | batch.versus).any(1)
+        if len(batch.parts) == len(batch.ids):
+            return self._encode(batch.ids, types, batch.mask, wanted)
+        mask = torch.arange(int(batch.parts.max()), device=self.device) < batch.parts[:, None]
+        ids, types, wanted = (_moved(values, batch.mask, mask) for values in (batch.ids, types, wanted))
+        return _moved(self._encode(ids.masked_fill(~mask, self.pad_id), types, mask, wanted), mask, batch.mask)
+
+    def _encode(self, ids: torch.Tensor, types: torch.Tensor, mask: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        typed = {"token_type_ids": types} if getattr(self.encoder.config, "type_vocab_size", 0) > 1 else {}
         if packing.suits(self.encoder, self.device) and not (self.training and self.recipe.gradient_checkpointing):
-            return packing.encode(self.encoder, batch.ids, inputs.get("token_type_ids"), batch.mask, batch.spans.any(1))
-        hidden: torch.Tensor = self.encoder(**inputs).last_hidden_state
+            return packing.encode(self.encoder, ids, typed.get("token_type_ids"), mask, wanted)
+        hidden: torch.Tensor = self.encoder(input_ids=ids, attention_mask=mask.long(), **typed).last_hidden_state
         return hidden
 
     def forward(self, batch: Batch) -> torch.Tensor:
@@ -79,24 +98,48 @@ class SpanModel(nn.Module):
         with torch.autocast(self.device.type, enabled=False):
             hidden = hidden.float()
             if self.recipe.pooling == "mean":
-                hidden = _span_means(batch, hidden)
+                hidden = _means(batch.spans, hidden)
+            elif self.recipe.pooling == "contrast":
+                hidden = _span_contrast(batch, hidden)
             logits: torch.Tensor = self.head(self.dropout(hidden)).squeeze(-1)
         return logits
 
+    def span_vectors(self, batch: Batch) -> torch.Tensor:
+        """The mean vector of each span."""
+        return _means(batch.spans, self.encode(batch).float())
+
     def labels(self, batch: Batch) -> torch.Tensor:
-        return batch.labels if self.recipe.pooling == "mean" else batch.token_labels()
+        return batch.token_labels() if self.recipe.pooling == "tokens" else batch.labels
 
     def labelled(self, examples: Sequence[Example]) -> int:
         """How many logits of `examples` carry a label."""
         spans = [span for example in examples for span in example.spans if span.label >= 0]
-        return len(spans) if self.recipe.pooling == "mean" else sum(span.end - span.start for span in spans)
+        return sum(span.end - span.start for span in spans) if self.recipe.pooling == "tokens" else len(spans)
 
     def span_scores(self, batch: Batch, logits: torch.Tensor) -> torch.Tensor:
         """One score in [0, 1] for each span."""
         scores = logits.sigmoid()
-        return scores if self.recipe.pooling == "mean" else _span_means(batch, scores[..., None]).squeeze(-1)
+        return _means(batch.spans, scores[..., None]).squeeze(-1) if self.recipe.pooling == "tokens" else scores
 
 
-def _span_means(batch: Batch, values: torch.Tensor) -> torch.Tensor:
-    weights = batch.spans.to(values.dtype)
+def _means(spans: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    weights = spans.to(values.dtype)
     return weights @ values / weights.sum(-1, keepdim=True).clamp(min=1)
+
+
+def _moved(values: torch.Tensor, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    """The tokens that the mask `source` marks, laid out as the mask `target` is."""
+    return values.new_zeros(*target.shape, *values.shape[2:]).index_put((target,), values[source])
+
+
+def _span_contrast(batch: Batch, hidden: torch.Tensor) -> torch.Tensor:
+    sides = batch.spans, batch.versus
+    return contrast(torch.stack([_means(s, hidden) for s in sides]), torch.stack([s.sum(-1) for s in sides]))
+
+
+def contrast(means: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+    """What the head reads of two mean vectors of `tokens` tokens each: their middle, then their log distance."""
+    # The means of short texts lie further apart by chance alone.
+    chance = (1 / tokens.clamp(min=1)).sum(0).sqrt()
+    distance = ((means[0] - means[1]).square().mean(-1) / chance + 1e-8).log()
+    return torch.cat([means.mean(0), distance[..., None]], dim=-1)

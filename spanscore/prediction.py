@@ -1,18 +1,22 @@
 """The one prediction loop."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from spanscore.batching import under_budget
+from spanscore.batching import Batch, under_budget
 from spanscore.devices import TokenBudget
 from spanscore.errors import SpanscoreError
 from spanscore.examples import Example
-from spanscore.model import SpanModel
+from spanscore.model import SpanModel, contrast
 from spanscore.progress import Progress
+
+Number = TypeVar("Number", bound=np.floating)
 
 # A CPU is fastest while a pass fits its cache; a GPU wants all the work that it can get.
 _CPU_TOKENS = 1024
@@ -25,14 +29,60 @@ def score(
     model: SpanModel, examples: Iterable[Example], items: int, batch_tokens: int | None = None
 ) -> NDArray[np.float64]:
     """Score items 0 to `items - 1` in float32. Each gets the mean of its spans' scores."""
+    totals = np.zeros(items)
+    _average(model, lambda batch: model.span_scores(batch, model(batch)), examples, totals, batch_tokens, "Scoring")
+    return totals
+
+
+def embed(
+    model: SpanModel, examples: Iterable[Example], items: int, batch_tokens: int | None = None
+) -> NDArray[np.float32]:
+    """Each item's mean vector, in place of its score."""
+    totals = np.zeros((items, model.encoder.config.hidden_size), dtype=np.float32)
+    _average(model, model.span_vectors, examples, totals, batch_tokens, "Embedding")
+    return totals
+
+
+def score_vectors(
+    model: SpanModel, vectors: NDArray[np.float32], tokens: Sequence[int], pairs: Sequence[Sequence[int]]
+) -> NDArray[np.float64]:
+    """What a `contrast` model gives for `pairs` of rows of `embed`, which are means of `tokens` tokens."""
+    means, counts = torch.from_numpy(vectors).to(model.device), torch.tensor(tokens, device=model.device)
+    with torch.no_grad():
+        logits = [model.head(contrast(means[rows.T], counts[rows.T])) for rows in torch.tensor(pairs).split(_WINDOW)]
+    return _finite(torch.cat(logits).squeeze(-1).sigmoid().cpu().numpy().astype(np.float64))
+
+
+def _finite(values: NDArray[Number]) -> NDArray[Number]:
+    if not np.isfinite(values).all():
+        raise SpanscoreError("The model gives scores that are not numbers. Its weights are damaged: train it again.")
+    return values
+
+
+def _average(
+    model: SpanModel,
+    read: Callable[[Batch], torch.Tensor],
+    examples: Iterable[Example],
+    totals: NDArray[np.floating],
+    batch_tokens: int | None,
+    label: str,
+) -> None:
+    """Fill `totals` with the mean of what `read` gives for each item's spans."""
+
+    def passes(batch: list[Example], tokens: int) -> list[tuple[Example, NDArray[np.float32]]]:
+        results: list[tuple[Example, NDArray[np.float32]]] = []
+        for part in under_budget(batch, tokens):
+            results += zip(part, read(model.collate(part)).cpu().numpy(), strict=True)
+        return results
+
     budget = TokenBudget(batch_tokens or (_CPU_TOKENS if model.device.type == "cpu" else _GPU_TOKENS))
-    totals, counts = np.zeros(items), np.zeros(items)
+    counts = np.zeros(len(totals))
     model.eval()
     stream = iter(examples)
-    with Progress("Scoring", items, "item") as bar, torch.no_grad():
+    with Progress(label, len(totals), "item") as bar, torch.no_grad():
         while window := list(islice(stream, _WINDOW)):
             for batch in under_budget(window, budget.tokens):
-                for example, values in _run(model, batch, budget):
+                for example, values in budget.run(partial(passes, batch), len(batch[0].ids)):
                     for span, value in zip(example.spans, values, strict=False):
                         if not counts[span.item]:
                             bar.advance()
@@ -40,17 +90,4 @@ def score(
                         counts[span.item] += 1
     if not counts.all():
         raise ValueError(f"item {counts.argmin()} has no span")
-    if not np.isfinite(totals).all():
-        raise SpanscoreError("The model gives scores that are not numbers. Its weights are damaged: train it again.")
-    return totals / counts
-
-
-def _run(model: SpanModel, examples: list[Example], budget: TokenBudget) -> list[tuple[Example, list[float]]]:
-    def passes(tokens: int) -> list[tuple[Example, list[float]]]:
-        scored: list[tuple[Example, list[float]]] = []
-        for part in under_budget(examples, tokens):
-            batch = model.collate(part)
-            scored += zip(part, model.span_scores(batch, model(batch)).tolist(), strict=True)
-        return scored
-
-    return budget.run(passes, len(examples[0].ids))
+    np.divide(_finite(totals).T, counts, out=totals.T)

@@ -55,7 +55,7 @@ class Recipe:
     seed: Natural = 0
     max_length: Annotated[int, Range(16)] = 512
 
-    pooling: Literal["tokens", "mean"] = "tokens"
+    pooling: Literal["tokens", "mean", "contrast"] = "tokens"
     head_init: Literal["random", "prior"] = "random"
     head_dropout: Fraction = 0.0
     encoder_dropout: Fraction = 0.1

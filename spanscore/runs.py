@@ -21,12 +21,14 @@ from spanscore.manifest import Base, Manifest, Member, carried_name
 from spanscore.members import save_member
 from spanscore.model import SpanModel
 from spanscore.recipe import Recipe
-from spanscore.seeding import derive
+from spanscore.seeding import derive, shuffled
 from spanscore.tokenizer import Tokenizer
 from spanscore.training import METRICS, fit
 from spanscore.workspace import Workspace
 
 log = logging.getLogger(__name__)
+
+_CONTRAST_EXAMPLES = 32
 
 
 class Job(Protocol):
@@ -84,8 +86,7 @@ def train_members(
                 log.info("%s: already trained.", job.name)
                 continue
             torch.manual_seed(derive(recipe.seed, job.name, "weights"))
-            mean_label = statistics.fmean(span.label for e in job.examples(tokenizer, 1) for span in e.spans)
-            model = SpanModel.pretrained(pretrained, tokenizer, recipe, mean_label).to(target)
+            model = _untrained(pretrained, tokenizer, recipe, job, target)
             # Only now, so that a recipe that cannot start does not take the folder.
             if main:
                 workspace.claim(recipe, data)
@@ -123,6 +124,15 @@ def train_members(
             del model
     accelerator.wait_for_everyone()
     return Manifest.read(folder, task)
+
+
+def _untrained(pretrained: Path, tokenizer: Tokenizer, recipe: Recipe, job: Job, device: torch.device) -> SpanModel:
+    examples = job.examples(tokenizer, 1)
+    mean_label = statistics.fmean(span.label for example in examples for span in example.spans)
+    model = SpanModel.pretrained(pretrained, tokenizer, recipe, mean_label).to(device)
+    if recipe.pooling == "contrast":
+        model.start_contrast(shuffled(examples, recipe.seed, "contrast")[:_CONTRAST_EXAMPLES])
+    return model
 
 
 def _hardware(device: torch.device, processes: int) -> dict[str, Any]:
