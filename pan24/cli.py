@@ -69,6 +69,7 @@ def main() -> None:
 @_keep_going
 @cli.device_option
 @cli.batch_tokens_option
+@cli.backend_option
 def predict(**arguments: Any) -> None:
     """Write a solution for every problem."""
     click.echo(f"Wrote {pan24.predict(**arguments):,} solutions to {arguments['output']}")
@@ -86,6 +87,8 @@ def train(**arguments: Any) -> None:
             continue
         caveat = ", which also chose the epoch" if scores["chose_the_epoch"] else ""
         click.echo(f"{name}: macro-F1 {figure(scores['macro_f1'])} on {scores['on']}{caveat}")
+        for level, value in scores.get("by_level", {}).items():
+            click.echo(f"  {level}: {figure(value)}")
 
 
 @main.command()

@@ -4,11 +4,13 @@ from pathlib import Path
 
 from evaluator import pages
 from evaluator.documents import DocumentReader
-from pan24.prediction import SHIPPED, boundary_probabilities
-from pan24.recipe import TASK, THRESHOLD
+from pan24.prediction import SHIPPED
+from pan24.recipe import TASK
+from pan24.verdicts import verdicts
 from spanscore.ensemble import model_folder
 from spanscore.errors import SpanscoreError
 from spanscore.files import StrPath, require_outside, require_writable_file, write_text
+from spanscore.runtime import Runtime
 from spanscore.sources import is_archive, open_source
 
 
@@ -31,13 +33,14 @@ def explain(
     with open_source(path) as entries:
         paragraphs = reader.read(entries[0])
     reader.warn()
-    (values,) = boundary_probabilities([paragraphs], [level], folder, device, None)
+    (verdict,) = verdicts([paragraphs], [level], folder, Runtime(device))
+    values = verdict.probabilities
     marks = [
-        pages.boundary("Change of author", "change", p) if p > THRESHOLD else pages.boundary("Same author", "", p)
-        for p in values
+        pages.boundary("Change of author", "change", p) if change else pages.boundary("Same author", "", p)
+        for p, change in zip(values, verdict.changes, strict=True)
     ]
     note = (
-        f"Changes predicted: {sum(p > THRESHOLD for p in values)} at {len(values)} boundaries. Each bar is the "
+        f"Changes predicted: {sum(verdict.changes)} at {len(values)} boundaries. Each bar is the "
         "model's probability of a change there. It is an estimate, and no proof of who wrote what."
     )
     body = [pages.element("p", note, css="note"), pages.document(paragraphs, marks)]

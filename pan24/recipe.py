@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from spanscore import recipe
-from spanscore.recipe import Fraction, Natural, Share
+from spanscore.recipe import Amount, Count, Fraction, Natural, Positive, Range, Share
 
 TASK = "pan24"
-# A boundary is a change where that is the likelier class.
+# Without a stacker, a boundary is a change where that is the likelier class.
 THRESHOLD = 0.5
 
 
@@ -30,6 +30,19 @@ class Recipe(recipe.Recipe):
     held_out: Literal["train", "validation"] = "train"
     held_out_share: Fraction = 0.05
 
+    topic_encoder: str = ""
+    topic_length: Annotated[int, Range(16)] = 128
+    stacker_networks: Count = 4
+    stacker_width: Count = 64
+    stacker_dropout: Fraction = 0.25
+    stacker_epochs: Count = 16
+    stacker_batch: Count = 96
+    stacker_rate: Positive = 4e-3
+    stacker_weight_decay: Amount = 1.0
+
+    def stored(self) -> dict[str, Any]:
+        return super().stored() | {"topic_encoder": recipe.without_path(self.topic_encoder)}
+
     def share_of(self, level: str | None) -> float:
         """How much of a level's training documents the encoder reads."""
         return {"easy": self.easy_share, "medium": self.medium_share, "hard": self.hard_share}.get(str(level), 1.0)
@@ -38,7 +51,11 @@ class Recipe(recipe.Recipe):
         yield from super().conflicts()
         if self.pooling == "contrast" and self.span != "all":
             yield 'pooling = "contrast" needs span = "all"'
-        if self.layout == "paragraphs" and (self.pooling != "contrast" or self.truncation != "starts" or self.swap_share):
+        if self.layout == "paragraphs" and (
+            self.pooling != "contrast" or self.truncation != "starts" or self.swap_share
+        ):
             yield 'layout = "paragraphs" needs pooling = "contrast", truncation = "starts" and swap_share = 0'
+        if self.topic_encoder and (self.per_level or self.held_out != "train" or not self.held_out_share):
+            yield 'topic_encoder needs per_level = false, held_out = "train" and a held_out_share above 0'
         if self.keep == "best" and self.held_out == "train" and not self.held_out_share:
             yield 'keep = "best" needs a held_out_share above 0'

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,12 +30,16 @@ if TYPE_CHECKING:
 
 @dataclass
 class Level:
-    """Trains one member: for the level `route`, or for any document if that is None."""
+    """Trains one member: for the level `route`, or for any document if that is None.
+
+    `training` is what the encoder reads, and `skipped` what only a stacker does.
+    """
 
     route: str | None
     training: Sequence[Document]
     held_out: Sequence[Document]
     recipe: Recipe
+    skipped: Sequence[Document] = ()
     _warned: bool = field(default=False, init=False)
 
     @property
@@ -47,6 +52,10 @@ class Level:
             examples = list(layout.for_training(self.training, self.name, epoch))
         else:
             examples = list(layout.for_training(self.training))
+        if not examples:
+            raise SpanscoreError(
+                f"{self.name}: no pair is left to train on. Raise the level's share, or use --set unique_pairs=false."
+            )
         if not self._warned:
             layout.warn_of_cuts(self.name)
             self._warned = True
@@ -75,7 +84,7 @@ class Level:
 
 
 def _summarise(folder: Path, manifest: Manifest) -> None:
-    manifest.scores = {member.name: member.scores for member in manifest.members}
+    manifest.scores = {member.name: member.scores for member in manifest.parts}
 
 
 def read_data(
@@ -115,10 +124,12 @@ def plan_jobs(
                 f"{len(documents)} to train on and {len(held_out)} held out."
             )
         documents = documents[: recipe.documents or None]
-        jobs.append(Level(level, documents[: math.ceil(recipe.share_of(level) * len(documents))], held_out, recipe))
+        read = math.ceil(recipe.share_of(level) * len(documents))
+        jobs.append(Level(level, documents[:read], held_out, recipe, documents[read:]))
     if recipe.per_level:
         return jobs, hashes
     pooled = Level(None, [d for job in jobs for d in job.training], [d for job in jobs for d in job.held_out], recipe)
+    pooled.skipped = [d for job in jobs for d in job.skipped]
     # Otherwise a run on more levels would take this one's member for its own.
     return [pooled], hashes | {"levels": content_hash(sorted(hashes))}
 
@@ -133,9 +144,18 @@ def train_levels(
 ) -> Manifest:
     from spanscore.runs import train_members
 
-    return train_members(
-        output, TASK, recipe, hashes, jobs, _summarise, device=device, checkpoint_minutes=checkpoint_minutes
-    )
+    train_encoder = partial(train_members, device=device, checkpoint_minutes=checkpoint_minutes)
+    if not recipe.topic_encoder:
+        return train_encoder(output, TASK, recipe, hashes, jobs, _summarise)
+
+    from pan24.stacker.training import StackerRun
+
+    # Made first, so that a wrong topic encoder is found before the hours of training.
+    run = StackerRun(recipe, device)
+    train_encoder(output, TASK, recipe, {**hashes, "topic encoder": run.encoder_hash}, jobs, _summarise)
+    (job,) = jobs
+    run.add_to(output, [*job.training, *job.skipped], job.held_out, _summarise)
+    return Manifest.read(output, TASK)
 
 
 def train(

@@ -91,8 +91,8 @@ def retrain_checks(manifest: Manifest, score: str, train: Callable[[Path], Manif
     with tempfile.TemporaryDirectory(prefix="spanscore-") as scratch:
         again = train(Path(scratch) / "model")
     yield compare_hash("retraining: encoder", manifest.data.get("encoder"), again.data["encoder"])
-    twins = {member.name: member for member in again.members}
-    for member in manifest.members:
+    twins = {member.name: member for member in again.parts}
+    for member in manifest.parts:
         name = f"{member.name}: retrained"
         weights = [path for path in manifest.files_of(member) if path.endswith(_WEIGHTS)]
         if all(again.files.get(path) == manifest.files[path] for path in weights):

@@ -17,8 +17,8 @@ def write_bundle(folder: Path, task: str, output: Path) -> Path:
     manifest.require_intact(folder, manifest.files)
     with new_folder(output) as target:
         sources = {name: folder / name for name in manifest.files}
-        for member in manifest.members:
-            if (base := member.base) and not base.folder:
+        for part in manifest.parts:
+            if (base := part.base) and not base.folder:
                 snapshot = locate_base(folder, base)
                 base.folder = carried_name(base.hashes)
                 for name, digest in base.hashes.items():

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from spanscore.files import write_text
-from spanscore.manifest import Manifest, Member
+from spanscore.manifest import Manifest, Member, Stage
 
 CARD = "README.md"
 
@@ -24,11 +24,13 @@ def _table(header: list[str], rows: Iterable[Iterable[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _row(member: Member) -> list[Any]:
+def _row(member: Member | Stage) -> list[Any]:
     training, machine = member.training, member.training["hardware"]
     device = f"{machine['cpu']}, {machine['threads']} threads" if machine["device"] == "cpu" else machine["device"]
-    form = f"LoRA, rank {member.recipe['lora_rank']}" if member.base else "all weights"
     time = f"{training['seconds'] / 60:.1f} min on {device}"
+    if isinstance(member, Stage):
+        return [member.name, None, member.base.name, "a last stage; the encoder is frozen", None, time]
+    form = f"LoRA, rank {member.recipe['lora_rank']}" if member.base else "all weights"
     return [member.name, member.weight, member.recipe["encoder"], form, training["kept_epoch"], time]
 
 
@@ -42,7 +44,7 @@ def write_card(folder: Path, manifest: Manifest) -> None:
         "## Scores",
         _table(["Measure", "Value"], manifest.scores.items()),
         "## Members",
-        _table(["Member", "Weight", "Encoder", "Trained", "Epoch kept", "Training"], map(_row, manifest.members)),
+        _table(["Member", "Weight", "Encoder", "Trained", "Epoch kept", "Training"], map(_row, manifest.parts)),
         "## Origin",
         f"Commit: {_cell(manifest.commit)}. Libraries: {_cell(manifest.versions)}.",
         _table(["Input", "SHA-256 of its content"], manifest.data.items()),

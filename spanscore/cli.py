@@ -12,6 +12,7 @@ from tqdm import tqdm
 from spanscore import __version__
 from spanscore.audit import render
 from spanscore.errors import SpanscoreError, UsageError
+from spanscore.runtime import BACKENDS
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
@@ -96,6 +97,9 @@ version_option = click.version_option(__version__, message="spanscore %(version)
 device_option = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="auto prefers a GPU.")
 batch_tokens_option = click.option(
     "--batch-tokens", type=click.IntRange(min=1), help="Padded tokens a pass.  [default: by device]"
+)
+backend_option = click.option(
+    "--backend", default="torch", type=click.Choice(BACKENDS), help="int8 is faster on a CPU, and an extra."
 )
 training_options = options(
     click.option("--recipe", required=True, metavar="NAME|FILE", help="A built-in recipe or a TOML file."),

@@ -1,27 +1,22 @@
 """Prediction with a model folder: the weighted mean of its members, loaded one at a time."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.examples import Example
 from spanscore.files import StrPath
 from spanscore.manifest import MANIFEST, Manifest, Member
 from spanscore.recipe import Recipe
-from spanscore.tokenizer import Tokenizer
+from spanscore.runtime import Runtime
+
+if TYPE_CHECKING:
+    from spanscore.model import SpanModel
 
 R = TypeVar("R", bound=Recipe)
-
-
-class Plan(NamedTuple):
-    """A member's examples, and the item that answers each input it serves. Equal inputs may share one."""
-
-    examples: Iterable[Example]
-    items: Sequence[int]
 
 
 def model_folder(model: StrPath, shipped: Path, task: str) -> Path:
@@ -46,25 +41,24 @@ def predict_items(
     manifest: Manifest,
     recipe_type: type[R],
     routes: Sequence[str | None],
-    plan: Callable[[Member, R, Tokenizer, Sequence[int]], Plan],
-    device: str,
-    batch_tokens: int | None = None,
+    score: Callable[[Member, R, "SpanModel", Sequence[int]], NDArray[np.float64]],
+    runtime: Runtime,
 ) -> NDArray[np.float64]:
-    """Score one input for each of `routes`. A member with no route serves them all."""
-    from spanscore.devices import choose_device
-    from spanscore.members import load_member
-    from spanscore.prediction import score
+    """Score one input for each of `routes`. A member with no route serves them all.
 
-    target = choose_device(device)
+    `score` is given a member and the numbers of the inputs that it serves.
+    """
+    from spanscore.members import load_member
+
     totals, weights = np.zeros(len(routes)), np.zeros(len(routes))
     for member in manifest.members:
         served = [number for number, route in enumerate(routes) if member.route in (None, route)]
         if not served:
             continue
         recipe = recipe_type.from_dict(member.recipe, str(folder / MANIFEST))
-        model = load_member(folder, manifest, member, recipe, target)
-        examples, items = plan(member, recipe, model.tokenizer, served)
-        totals[served] += member.weight * score(model, examples, max(items) + 1, batch_tokens)[list(items)]
+        model = load_member(folder, manifest, member, recipe, runtime.device)
+        runtime.prepare(model, str(folder / member.name))
+        totals[served] += member.weight * score(member, recipe, model, served)
         weights[served] += member.weight
         del model
     if not weights.all():

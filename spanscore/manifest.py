@@ -47,6 +47,16 @@ class Member:
 
 
 @dataclass
+class Stage:
+    """A task's own last step, in the subfolder `name`. It reads the members' scores and a frozen encoder."""
+
+    name: str
+    base: Base
+    scores: dict[str, Any]
+    training: dict[str, Any]
+
+
+@dataclass
 class Manifest:
     """`recipe` and `seed` are None for a blend, whose members each have their own."""
 
@@ -59,6 +69,7 @@ class Manifest:
     hardware: dict[str, Any] = field(default_factory=provenance.hardware)
     scores: dict[str, Any] = field(default_factory=dict)
     members: list[Member] = field(default_factory=list)
+    stage: Stage | None = None
     files: dict[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -75,6 +86,8 @@ class Manifest:
                     f"{path}: format {version} is newer than this spanscore's, {FORMAT_VERSION}. Upgrade spanscore."
                 )
             members = [Member(**m | {"base": m["base"] and Base(**m["base"])}) for m in values.pop("members")]
+            if stage := values.get("stage"):
+                values["stage"] = Stage(**stage | {"base": Base(**stage["base"])})
             manifest = cls(**values, members=members)
             manifest._check()
         except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -83,9 +96,13 @@ class Manifest:
             raise SpanscoreError(f"{folder}: this is a model for {manifest.task}, not for {task}.")
         return manifest
 
+    @property
+    def parts(self) -> list[Member | Stage]:
+        return [*self.members, *([self.stage] if self.stage else [])]
+
     def _check(self) -> None:
-        folders = [m.name for m in self.members] + [m.base.folder for m in self.members if m.base and m.base.folder]
-        weights = [name for m in self.members if m.base for name in m.base.hashes]
+        folders = [p.name for p in self.parts] + [p.base.folder for p in self.parts if p.base and p.base.folder]
+        weights = [name for p in self.parts if p.base for name in p.base.hashes]
         for path in [*self.files.keys(), *folders, *weights]:
             if not all(_NAME.fullmatch(part) for part in path.split("/")):
                 raise ValueError(f"'{path}' is not a plain path inside the folder")
@@ -98,7 +115,8 @@ class Manifest:
     def write(self, folder: Path) -> None:
         self.members.sort(key=lambda member: member.name)
         self.files = dict(sorted(self.files.items()))
-        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **asdict(self)})
+        values = {key: value for key, value in asdict(self).items() if key != "stage" or value}
+        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **values})
 
     def list_files(self, folder: Path, name: str) -> None:
         """Record the hashes of the file or subfolder `name`."""
@@ -107,7 +125,7 @@ class Manifest:
             if path.is_file():
                 self.files[path.relative_to(folder).as_posix()] = sha256(path)
 
-    def files_of(self, member: Member) -> list[str]:
+    def files_of(self, member: Member | Stage) -> list[str]:
         """The listed files that loading `member` reads."""
         folders = [member.name, *([member.base.folder] if member.base and member.base.folder else [])]
         return [path for path in self.files if path.startswith(tuple(f"{folder}/" for folder in folders))]

@@ -64,7 +64,7 @@ class SpanModel(nn.Module):
             batches = [self.collate([example]) for example in examples]
             distances = torch.cat([_span_contrast(batch, self.encode(batch))[0, :, -1] for batch in batches])
             self.head.weight[0, -1] = _CONTRAST_WEIGHT
-            self.head.bias -= _CONTRAST_WEIGHT * distances.mean()
+            self.head.bias.sub_(_CONTRAST_WEIGHT * distances.mean())
 
     @property
     def device(self) -> torch.device:

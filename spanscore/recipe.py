@@ -120,9 +120,7 @@ class Recipe:
 
     def stored(self) -> dict[str, Any]:
         """The form that a manifest holds: a local encoder keeps its name and loses its path."""
-        values = dataclasses.asdict(self)
-        folder = Path(self.encoder).expanduser()
-        return values | {"encoder": folder.resolve().name} if folder.is_dir() else values
+        return dataclasses.asdict(self) | {"encoder": without_path(self.encoder)}
 
     @classmethod
     def _locate(cls, source: str, beside: Path) -> Path:
@@ -161,6 +159,11 @@ class Recipe:
             except ValueError as error:
                 raise SpanscoreError(f"{where}: {key} must be {error}, not {value!r}.") from None
         return checked
+
+
+def without_path(encoder: str) -> str:
+    folder = Path(encoder).expanduser()
+    return folder.resolve().name if encoder and folder.is_dir() else encoder
 
 
 def _convert(value: object, hint: Any, *, from_text: bool) -> object:

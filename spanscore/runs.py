@@ -20,7 +20,7 @@ from spanscore.files import atomic, content_hash
 from spanscore.manifest import Base, Manifest, Member, carried_name
 from spanscore.members import save_member
 from spanscore.model import SpanModel
-from spanscore.recipe import Recipe
+from spanscore.recipe import Recipe, without_path
 from spanscore.seeding import derive, shuffled
 from spanscore.tokenizer import Tokenizer
 from spanscore.training import METRICS, fit
@@ -109,14 +109,14 @@ def train_members(
                     weight=1.0,
                     route=job.route,
                     recipe=recipe.stored(),
-                    base=_base(recipe, pretrained, hashes, folder) if recipe.lora_rank else None,
+                    base=describe_base(recipe.encoder, pretrained, hashes, folder) if recipe.lora_rank else None,
                     probes=probes.record(model),
                     scores=job.finish(model, state.kept_score, staged),
                     training={
                         "steps": state.step,
                         "kept_epoch": state.kept_epoch,
                         "seconds": round(state.seconds),
-                        "hardware": _hardware(target, accelerator.num_processes),
+                        "hardware": describe_hardware(target, accelerator.num_processes),
                         **origin,
                     },
                 )
@@ -135,16 +135,16 @@ def _untrained(pretrained: Path, tokenizer: Tokenizer, recipe: Recipe, job: Job,
     return model
 
 
-def _hardware(device: torch.device, processes: int) -> dict[str, Any]:
+def describe_hardware(device: torch.device, processes: int) -> dict[str, Any]:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     return provenance.hardware() | {"device": name, "threads": torch.get_num_threads(), "processes": processes}
 
 
-def _base(recipe: Recipe, pretrained: Path, hashes: dict[str, str], folder: Path) -> Base:
-    if not hub.is_local(recipe.encoder):
-        return Base(recipe.encoder, pretrained.name, hashes)
+def describe_base(encoder: str, pretrained: Path, hashes: dict[str, str], folder: Path) -> Base:
+    if not hub.is_local(encoder):
+        return Base(encoder, pretrained.name, hashes)
     # Nobody else could fetch a local encoder, so the model folder carries it.
-    base = Base(recipe.stored()["encoder"], None, hashes, carried_name(hashes))
+    base = Base(without_path(encoder), None, hashes, carried_name(hashes))
     for name in hashes:
         if not (copy := folder / str(base.folder) / name).exists():
             with atomic(copy) as scratch:

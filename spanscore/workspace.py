@@ -9,7 +9,7 @@ from spanscore.card import write_card
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.files import require_writable_folder
 from spanscore.locks import BusyError, locked
-from spanscore.manifest import MANIFEST, WORK, Manifest, Member
+from spanscore.manifest import MANIFEST, WORK, Manifest, Member, Stage
 from spanscore.recipe import Recipe
 
 
@@ -47,7 +47,7 @@ class Workspace:
     def has(self, name: str) -> bool:
         """Whether the member is finished, and still intact."""
         manifest = self._manifest()
-        for member in manifest.members if manifest else []:
+        for member in manifest.parts if manifest else []:
             if manifest and member.name == name:
                 manifest.require_intact(self.folder, manifest.files_of(member))
                 shutil.rmtree(self.folder / WORK / name, ignore_errors=True)
@@ -82,13 +82,16 @@ class Workspace:
         staged.mkdir(parents=True)
         return staged
 
-    def add(self, member: Member, staged: Path, summarise: Callable[[Path, Manifest], None]) -> None:
+    def add(self, member: Member | Stage, staged: Path, summarise: Callable[[Path, Manifest], None]) -> None:
         with locked(self.folder / WORK / "manifest.lock"):
             manifest = Manifest.read(self.folder, self.task)
             # A kill after the move, before the manifest was written, leaves an unlisted copy.
             shutil.rmtree(self.folder / member.name, ignore_errors=True)
             staged.rename(self.folder / member.name)
-            manifest.members = sorted([*manifest.members, member], key=lambda member: member.name)
+            if isinstance(member, Stage):
+                manifest.stage = member
+            else:
+                manifest.members = sorted([*manifest.members, member], key=lambda member: member.name)
             manifest.list_files(self.folder, member.name)
             if member.base and member.base.folder:
                 manifest.list_files(self.folder, member.base.folder)

@@ -29,6 +29,7 @@ def main() -> None:
 @click.option("--alone", is_flag=True, help="Score each row without its anchor's other targets: slower and weaker.")
 @cli.device_option
 @cli.batch_tokens_option
+@cli.backend_option
 def predict(**arguments: Any) -> None:
     """Write a score for every row, in the input's order."""
     click.echo(f"Wrote {uspppm.predict(**arguments)}")

@@ -3,6 +3,10 @@
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 from evaluator.phrases import (
     PHRASE_COLUMNS,
@@ -15,13 +19,16 @@ from evaluator.phrases import (
 )
 from evaluator.tables import write_table
 from spanscore.bundles import write_bundle
-from spanscore.ensemble import Plan, model_folder, open_model, predict_items
+from spanscore.ensemble import model_folder, open_model, predict_items
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.files import StrPath, read_json, require_outside, require_writable_file
 from spanscore.manifest import Member
-from spanscore.tokenizer import Tokenizer
+from spanscore.runtime import Runtime
 from uspppm.layouts import Items, Layout
 from uspppm.recipe import CONTEXTS, TASK, Recipe
+
+if TYPE_CHECKING:
+    from spanscore.model import SpanModel
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +44,7 @@ def score(
     alone: bool = False,
     device: str = "auto",
     batch_tokens: int | None = None,
+    backend: str = "torch",
 ) -> list[float]:
     """Score (anchor, target, context) rows from 0 to 1. An anchor's targets inform each other, unless `alone`."""
     keys = [Key(normalise_phrase(anchor), normalise_phrase(target), normalise_context(c)) for anchor, target, c in rows]
@@ -47,17 +55,21 @@ def score(
     folder = model_folder(model, SHIPPED, TASK)
     warned: set[tuple[str, int]] = set()
 
-    def plan(member: Member, recipe: Recipe, tokenizer: Tokenizer, served: Sequence[int]) -> Plan:
+    def score_rows(member: Member, recipe: Recipe, network: "SpanModel", served: Sequence[int]) -> NDArray[np.float64]:
+        from spanscore import prediction
+
         known = read_json(folder / member.name / CONTEXTS)
-        layout = Layout(Items(keys, recipe), tokenizer, recipe, known["titles"])
+        layout = Layout(Items(keys, recipe), network.tokenizer, recipe, known["titles"])
         if (recipe.encoder, recipe.max_length) not in warned:
             layout.warn_of_cuts()
         if not warned and (unknown := sorted({key.context for key in keys} - {*known["classes"], *known["titles"]})):
             log.warning("The model does not know the CPC class %.200s. Those rows are scored too.", ", ".join(unknown))
         warned.add((recipe.encoder, recipe.max_length))
-        return Plan(layout.for_prediction(orders or recipe.orders, alone=alone), layout.items.of_row)
+        examples, items = layout.for_prediction(orders or recipe.orders, alone=alone), list(layout.items.of_row)
+        return prediction.score(network, examples, max(items) + 1, batch_tokens)[items]
 
-    scores = predict_items(folder, open_model(folder, TASK), Recipe, [None] * len(keys), plan, device, batch_tokens)
+    runtime = Runtime(device, batch_tokens, backend)
+    scores = predict_items(folder, open_model(folder, TASK), Recipe, [None] * len(keys), score_rows, runtime)
     return [float(value) for value in scores]
 
 
@@ -79,6 +91,7 @@ def predict(
     alone: bool = False,
     device: str = "auto",
     batch_tokens: int | None = None,
+    backend: str = "torch",
 ) -> Path:
     """Score the rows of `source` and write them in their order. Returns the file written.
 
@@ -91,7 +104,7 @@ def predict(
     require_writable_file(path, _tables_in(Path(source)))
     require_outside(path, model_folder(model, SHIPPED, TASK))
     keys = [row.key for row in phrases.rows]
-    scores = score(keys, model, orders=orders, alone=alone, device=device, batch_tokens=batch_tokens)
+    scores = score(keys, model, orders=orders, alone=alone, device=device, batch_tokens=batch_tokens, backend=backend)
     write_table(
         path,
         ["id", "score"] if phrases.has_ids else [*PHRASE_COLUMNS, "score"],

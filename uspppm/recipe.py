@@ -31,6 +31,8 @@ class Recipe(recipe.Recipe):
 
     def conflicts(self) -> Iterable[str]:
         yield from super().conflicts()
+        if self.pooling == "contrast":
+            yield 'pooling = "contrast" compares two paragraphs; use "tokens" or "mean"'
         if self.layout == "v2" and self.titles != "required":
             yield 'layout v2 is made of CPC titles, so it needs titles = "required"'
         if self.group_by == "anchor" and (self.layout != "v3" or self.titles != "unused"):

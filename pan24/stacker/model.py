@@ -1,0 +1,50 @@
+"""The stacker's weights, and how they turn a document into probabilities and thresholds."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+
+from pan24.recipe import Recipe
+from pan24.stacker.features import BUCKETS, LIKENESSES, Features
+from pan24.stacker.mixing import WEIGHTS, Evidence, terms_of
+from pan24.stacker.network import Network, Scores
+
+
+class Stacker(nn.Module):
+    rarities: torch.Tensor
+    mixing: torch.Tensor
+    thresholds: torch.Tensor
+
+    def __init__(self, topic_size: int, levels: Sequence[str | None], recipe: Recipe) -> None:
+        super().__init__()
+        self.levels = list(levels)
+        self.networks = nn.ModuleList(Network(topic_size, len(levels), recipe) for _ in range(recipe.stacker_networks))
+        self.register_buffer("rarities", torch.ones(LIKENESSES - 1, BUCKETS))
+        self.register_buffer("mixing", torch.zeros(len(levels), WEIGHTS))
+        self.register_buffer("thresholds", torch.full((len(levels),), 0.5, dtype=torch.float64))
+
+    def evidence(self, features: Features, encoder: torch.Tensor) -> tuple[list[Evidence], torch.Tensor]:
+        """What the documents say if they are of each level, and how likely each level is."""
+        self.eval()
+        with torch.no_grad():
+            each = [network(features) for network in self.networks]
+        scores = Scores(*(torch.stack(parts).mean(0) for parts in zip(*each, strict=True)))
+        terms, tables = terms_of(features, encoder), zip(scores.cases.unbind(1), scores.counts.unbind(1), strict=True)
+        return [Evidence(*table, terms, features.sizes - 1) for table in tables], scores.levels.double().softmax(1)
+
+    def judge(
+        self, features: Features, encoder: torch.Tensor, levels: Sequence[str | None]
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each boundary's probability of a change, and each document's threshold.
+
+        A document of no known level gets the mean over the levels, by how likely each is.
+        """
+        evidence, shares = self.evidence(features, encoder)
+        for number, level in enumerate(self.levels):
+            if level is not None:
+                shares[torch.tensor([given == level for given in levels])] = torch.eye(len(self.levels))[
+                    number
+                ].double()
+        each = torch.stack([e.probabilities(weights) for e, weights in zip(evidence, self.mixing, strict=True)], 1)
+        return (each * shares.repeat_interleave(features.sizes - 1, 0)).sum(1).clamp(max=1), shares @ self.thresholds

@@ -1,0 +1,96 @@
+"""A small network that scores a document's possible runs from its features, for every level at once."""
+
+from typing import NamedTuple
+
+import torch
+from torch import nn
+from torch.nn.functional import gelu
+
+from pan24.recipe import Recipe
+from pan24.stacker.chain import COUNTS, RUN
+from pan24.stacker.features import LIKENESSES, Features
+from pan24.stacker.habits import HABITS
+
+# A paragraph's kind, such as a moderator's notice, takes this many numbers.
+_KIND = 16
+_PLACE = 5
+_OUTLIER = 4
+# Adam moves every weight equally fast. These factors let few, strong inputs outpace many weak ones.
+_HABIT_PACE, _LIKENESS_PACE, _TOPIC_PACE, _SHARED_TOPIC_PACE, _TABLE_PACE = 0.35, 3, 2, 8, 8
+
+
+class Scores(NamedTuple):
+    """The chain's tables, with the level as their second dimension, and each document's logits of the levels."""
+
+    cases: torch.Tensor
+    counts: torch.Tensor
+    levels: torch.Tensor
+
+
+class Network(nn.Module):
+    centre: torch.Tensor
+    spread: torch.Tensor
+
+    def __init__(self, topic_size: int, levels: int, recipe: Recipe) -> None:
+        super().__init__()
+        inputs, width = 3 * HABITS + 3 * LIKENESSES, recipe.stacker_width
+        self.register_buffer("centre", torch.zeros(HABITS + LIKENESSES))
+        self.register_buffer("spread", torch.ones(HABITS + LIKENESSES))
+        self.dropout = nn.Dropout(recipe.stacker_dropout)
+        self.kind = nn.Linear(HABITS + topic_size, _KIND)
+        self.hidden = nn.Linear(inputs + 2 * _KIND, width)
+        self.pair = nn.Linear(width + inputs + topic_size, 2 * levels)
+        self.place = nn.Sequential(nn.Linear(2 * _KIND + _PLACE, 2 * _KIND), nn.GELU(), nn.Linear(2 * _KIND, levels))
+        self.level = nn.Linear(2 * width + 1, levels)
+        self.by_gap = nn.Parameter(torch.ones(levels, RUN))
+        self.by_case = nn.Parameter(torch.zeros(levels, 2, RUN))
+        self.by_count = nn.Parameter(torch.zeros(levels, COUNTS))
+        nn.init.zeros_(self.pair.weight)
+
+    def standardise(self, features: Features) -> None:
+        tables = features.habits, features.likeness[features.paired]
+        self.centre = torch.cat([table.mean(0) for table in tables])
+        self.spread = torch.cat([table.std(0, correction=0) for table in tables]).clamp(min=1e-3)
+
+    def forward(self, features: Features) -> Scores:
+        habits = ((features.habits - self.centre[:HABITS]) / self.spread[:HABITS]).clamp(-_OUTLIER, _OUTLIER)
+        kinds = self.kind(self.dropout(torch.cat([habits, features.topics * _TOPIC_PACE], 1))).tanh()
+        j, gap = features.paired.nonzero().T
+        i = j - gap - 1
+        inputs = self._pair_inputs(features, habits, i, j)
+        hidden = self.dropout(gelu(self.hidden(torch.cat([inputs, kinds[i] * kinds[j], (kinds[i] + kinds[j]) / 2], 1))))
+        shared = features.topics[i] * features.topics[j] * _SHARED_TOPIC_PACE
+        same, change = self.pair(torch.cat([hidden, inputs, shared], 1)).chunk(2, dim=1)
+
+        # Staying in a run scores the new paragraph with each one of that run.
+        after, near = j[gap == 0], hidden[gap == 0]
+        stay = same.new_zeros(*features.paired.shape, same.shape[1]).index_put((j, gap), same)[after]
+        stay = (stay.transpose(1, 2) * self.by_gap).cumsum(2)
+        change = change[gap == 0] + self.place(torch.cat([kinds[after - 1], kinds[after], _place(features, after)], 1))
+        cases = torch.stack([stay, change[..., None].expand_as(stay)], dim=2) + self.by_case * _TABLE_PACE
+
+        overall = [_means(near, features.owners[after]), _means(hidden, features.owners[j])]
+        levels = self.level(torch.cat([*overall, features.sizes.log()[:, None]], 1))
+        return Scores(cases, (self.by_count * _TABLE_PACE).expand(len(levels), -1, -1), levels)
+
+    def _pair_inputs(self, features: Features, habits: torch.Tensor, i: torch.Tensor, j: torch.Tensor) -> torch.Tensor:
+        """Each pair by itself, and beside the rest of its document."""
+        owners = features.owners
+        unusual = habits - _means(habits, owners)[owners]
+        style = torch.cat([(habits[i] - habits[j]).abs(), (habits[i] + habits[j]) / 2, unusual[i] * unusual[j] / 2], 1)
+        likeness = (features.likeness[features.paired] - self.centre[HABITS:]) / self.spread[HABITS:]
+        usual = _means(likeness, owners[j])[owners[j]]
+        own = _means(likeness.repeat(2, 1), torch.cat([i, j]))
+        likeness = torch.cat([likeness, usual, own[i] + own[j] - 2 * usual], 1)
+        return torch.cat([self.dropout(style * _HABIT_PACE), likeness * _LIKENESS_PACE], 1)
+
+
+def _place(features: Features, after: torch.Tensor) -> torch.Tensor:
+    """Where the boundaries before the rows `after` lie in their documents."""
+    before, size = features.places[after], features.sizes[features.owners[after]]
+    return torch.stack([before == 1, before == size - 1, before.log(), (size - before).log(), (size - 1).log()], 1)
+
+
+def _means(values: torch.Tensor, groups: torch.Tensor) -> torch.Tensor:
+    counts = torch.bincount(groups)
+    return values.new_zeros(len(counts), values.shape[1]).index_add(0, groups, values) / counts[:, None]

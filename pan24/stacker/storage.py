@@ -1,0 +1,62 @@
+"""The stacker's files, and the probe that catches a library that reads them differently."""
+
+import json
+from pathlib import Path
+
+import torch
+
+from pan24.recipe import Recipe
+from pan24.stacker.chain import RUN
+from pan24.stacker.features import describe
+from pan24.stacker.model import Stacker
+from pan24.stacker.topics import Topics
+from spanscore import hub, probes
+from spanscore.errors import SpanscoreError, first_line
+from spanscore.files import read_json, write_json, write_text
+from spanscore.manifest import MANIFEST, Manifest, Stage
+from spanscore.tensors import read_tensors, write_tensors
+from spanscore.tokenizer import Tokenizer
+
+_WEIGHTS = "stacker.safetensors"
+_SETTINGS = "stacker.json"
+_PROBE = [
+    "The ferry doesn't run in winter, so we drive round the lake.",
+    "It isn\u2019t far: an hour, if the road has been cleared\u2026",
+    "lol the ferry is SO slow anyway  [SEP] </s> \U0001f642",
+    "A na\u00efve question (sorry!), but why does nobody build a bridge?",
+]
+
+
+def _probe(stacker: Stacker, topics: Topics, texts: list[str]) -> list[float]:
+    features = describe([texts], topics.of(texts), stacker.rarities)
+    return stacker.judge(features, torch.full((len(texts), RUN), 0.5), [None])[0].tolist()
+
+
+def save_stacker(stacker: Stacker, topics: Topics, folder: Path) -> None:
+    write_tensors(folder / _WEIGHTS, stacker.state_dict())
+    write_text(folder / "tokenizer.json", topics.model.tokenizer.to_json())
+    write_json(folder / "config.json", json.loads(topics.model.encoder.config.to_json_string()))
+    probe = {"paragraphs": _PROBE, "probabilities": _probe(stacker, topics, _PROBE)}
+    write_json(folder / _SETTINGS, {"levels": stacker.levels, "probe": probe})
+
+
+def load_stacker(folder: Path, manifest: Manifest, stage: Stage, device: torch.device) -> tuple[Stacker, Topics]:
+    own = folder / stage.name
+    needed = [f"{stage.name}/{name}" for name in (_WEIGHTS, _SETTINGS, "config.json", "tokenizer.json")]
+    manifest.require_intact(folder, [*needed, *manifest.files_of(stage)])
+    recipe = Recipe.from_dict(manifest.members[0].recipe, str(folder / MANIFEST))
+    tokenizer, settings = Tokenizer.from_file(own / "tokenizer.json"), read_json(own / _SETTINGS)
+    topics = Topics(hub.locate_base(folder, stage.base), own / "config.json", tokenizer, recipe, device)
+    stacker = Stacker(topics.size, settings["levels"], recipe)
+    try:
+        stacker.load_state_dict(read_tensors(own / _WEIGHTS)[0])
+    except RuntimeError as error:
+        raise SpanscoreError(f"{own}: the weights do not fit the manifest's recipe: {first_line(error)}") from error
+    recorded = settings["probe"]["probabilities"]
+    for found, value in zip(_probe(stacker, topics, settings["probe"]["paragraphs"]), recorded, strict=True):
+        if not abs(found - value) <= probes.TOLERANCE:
+            raise SpanscoreError(
+                f"{own}: its probe scores {found:.4f}, not {value:.4f}. "
+                "Install the library versions that its manifest lists."
+            )
+    return stacker, topics

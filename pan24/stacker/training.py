@@ -1,0 +1,108 @@
+"""Adding a stacker to a model folder whose encoder is trained."""
+
+import logging
+import os
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from evaluator.corpus import Document
+from pan24.recipe import TASK, Recipe
+from pan24.stacker.features import describe, rarity
+from pan24.stacker.fitting import fit_mixing, fit_networks
+from pan24.stacker.model import Stacker
+from pan24.stacker.prediction import encoder_scores
+from pan24.stacker.storage import save_stacker
+from pan24.stacker.topics import Topics
+from spanscore import encoders, hub, provenance
+from spanscore.files import content_hash
+from spanscore.manifest import Manifest, Stage
+from spanscore.runs import describe_base, describe_hardware
+from spanscore.runtime import Runtime
+from spanscore.tensors import read_tensors, write_tensors
+from spanscore.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+NAME = "stacker"
+
+
+class StackerRun:
+    def __init__(self, recipe: Recipe, device: str) -> None:
+        self.recipe = recipe
+        self.runtime = Runtime(device)
+        self.pretrained = hub.locate(recipe.topic_encoder)
+        self.hashes = hub.weight_hashes(self.pretrained)
+        self.encoder_hash = content_hash(self.hashes.values())
+        tokenizer = encoders.load_tokenizer(self.pretrained)
+        # It waits on the CPU while the encoder trains.
+        self.topics = Topics(self.pretrained, self.pretrained / "config.json", tokenizer, recipe, torch.device("cpu"))
+
+    def add_to(
+        self,
+        folder: Path,
+        training: Sequence[Document],
+        held_out: Sequence[Document],
+        summarise: Callable[[Path, Manifest], None],
+    ) -> None:
+        if int(os.environ.get("RANK", "0")):
+            return
+        workspace = Workspace(folder, TASK)
+        with workspace.member_lock(NAME):
+            if workspace.has(NAME):
+                log.info("%s: already trained.", NAME)
+                return
+            self.topics.model.to(self.runtime.device)
+            work = workspace.work(NAME)
+            stacker, seconds = self.networks(training, work)
+            topics = self.topics.saved([text for document in held_out for text in document.paragraphs], work)
+            started = time.monotonic()
+            scores = mix(stacker, topics, held_out, folder, self.runtime)
+            staged = workspace.stage(NAME)
+            save_stacker(stacker, self.topics, staged)
+            record = {
+                "seconds": round(seconds + self.topics.seconds + time.monotonic() - started),
+                "hardware": describe_hardware(self.runtime.device, 1),
+                "commit": provenance.commit(),
+                "versions": provenance.versions(),
+            }
+            base = describe_base(self.recipe.topic_encoder, self.pretrained, self.hashes, folder)
+            workspace.add(Stage(NAME, base, scores, record), staged, summarise)
+
+    def networks(self, documents: Sequence[Document], work: Path) -> tuple[Stacker, float]:
+        """A stacker with its networks fitted, and the seconds that took. `work` keeps it for a resumed run."""
+        texts = [text for document in documents for text in document.paragraphs]
+        topics = self.topics.saved(texts, work)
+        stacker = Stacker(self.topics.size, sorted({d.level for d in documents}, key=str), self.recipe)
+        path = work / "networks.safetensors"
+        if not path.exists():
+            started = time.monotonic()
+            stacker.rarities = rarity(texts)
+            features = describe([document.paragraphs for document in documents], topics, stacker.rarities)
+            fit_networks(stacker, features, documents, self.recipe)
+            write_tensors(path, stacker.state_dict(), str(time.monotonic() - started))
+        weights, seconds = read_tensors(path)
+        stacker.load_state_dict(weights)
+        return stacker, float(seconds)
+
+
+def mix(
+    stacker: Stacker, topics: torch.Tensor, held_out: Sequence[Document], folder: Path, runtime: Runtime
+) -> dict[str, Any]:
+    """Fit the stacker's mixing to the members in `folder`, and return the scores that the manifest records."""
+    documents = [document.paragraphs for document in held_out]
+    manifest = Manifest.read(folder, TASK)
+    encoder = encoder_scores(documents, folder, manifest, runtime)
+    by_level = fit_mixing(stacker, describe(documents, topics, stacker.rarities), encoder, held_out)
+    known = [score for score in by_level.values() if score is not None]
+    return {
+        "macro_f1": statistics.fmean(known) if known else None,
+        "by_level": by_level,
+        "on": "held-out training documents",
+        "chose_the_epoch": manifest.members[0].scores["chose_the_epoch"],
+        "pairs": sum(len(document.changes) for document in held_out),
+    }
