@@ -4,6 +4,7 @@ Each layer projects all 512 relative positions in every pass, which costs as muc
 A short sequence reads only the middle of that table, so only the middle is projected.
 """
 
+import copy
 from types import MethodType
 from typing import Any
 
@@ -24,9 +25,8 @@ def _trimmed_bias(
     full = attention.pos_ebd_size
     # No distance reaches the sequence's length, and bucketing only shrinks distances.
     reach = min(full, max(query.size(-2), key.size(-2)))
-    attention.pos_ebd_size = reach
-    try:
-        middle = table[full - reach : full + reach]
-        return type(attention).disentangled_attention_bias(attention, query, key, distances, middle, scale)
-    finally:
-        attention.pos_ebd_size = full
+    # A copy, since passes may run side by side.
+    narrow = copy.copy(attention)
+    narrow.pos_ebd_size = reach
+    middle = table[full - reach : full + reach]
+    return type(attention).disentangled_attention_bias(narrow, query, key, distances, middle, scale)

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import torch
 
+from spanscore.cores import follow_quota
 from spanscore.errors import SpanscoreError, UsageError, first_line
 
 log = logging.getLogger(__name__)
@@ -19,6 +20,7 @@ def choose_device(name: str = "auto") -> torch.device:
     """Resolve `auto`, `cpu`, `cuda[:N]` or `mps`. Only `auto` falls back, and it says so."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?|mps", name):
         raise UsageError(f"'{name}' is not a device. Use auto, cpu, cuda, cuda:N or mps.")
+    follow_quota()
     if name != "auto":
         if fault := _fault(name):
             raise SpanscoreError(f"Device {name} does not work: {fault}. Use --device cpu.")

@@ -30,6 +30,8 @@ class SpanModel(nn.Module):
         self.encoder = encoder
         self.tokenizer = tokenizer
         self.recipe = recipe
+        # Whether prediction gives each thread whole passes, rather than a share of each pass.
+        self.side_by_side = False
         self.pad_id: int = getattr(encoder.config, "pad_token_id", None) or 0
         self.dropout = nn.Dropout(recipe.head_dropout)
         self.head = nn.Linear(encoder.config.hidden_size + (recipe.pooling == "contrast"), 1)

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from spanscore.batching import Batch, under_budget
+from spanscore.cores import side_by_side
 from spanscore.devices import TokenBudget
 from spanscore.errors import SpanscoreError
 from spanscore.examples import Example
@@ -72,17 +73,22 @@ def _average(
     def passes(batch: list[Example], tokens: int) -> list[tuple[Example, NDArray[np.float32]]]:
         results: list[tuple[Example, NDArray[np.float32]]] = []
         for part in under_budget(batch, tokens):
-            results += zip(part, read(model.collate(part)).cpu().numpy(), strict=True)
+            with torch.no_grad():
+                results += zip(part, read(model.collate(part)).cpu().numpy(), strict=True)
         return results
+
+    def run(batch: list[Example]) -> list[tuple[Example, NDArray[np.float32]]]:
+        return budget.run(partial(passes, batch), len(batch[0].ids))
 
     budget = TokenBudget(batch_tokens or (_CPU_TOKENS if model.device.type == "cpu" else _GPU_TOKENS))
     counts = np.zeros(len(totals))
     model.eval()
     stream = iter(examples)
-    with Progress(label, len(totals), "item") as bar, torch.no_grad():
+    with Progress(label, len(totals), "item") as bar:
         while window := list(islice(stream, _WINDOW)):
-            for batch in under_budget(window, budget.tokens):
-                for example, values in budget.run(partial(passes, batch), len(batch[0].ids)):
+            batches = under_budget(window, budget.tokens)
+            for results in side_by_side(run, batches) if model.side_by_side else map(run, batches):
+                for example, values in results:
                     for span, value in zip(example.spans, values, strict=False):
                         if not counts[span.item]:
                             bar.advance()

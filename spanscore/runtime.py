@@ -34,3 +34,7 @@ class Runtime:
 
     def prepare(self, model: "SpanModel", where: str) -> None:
         """Put a loaded and checked model on the back end."""
+        if self.backend == "int8":
+            from spanscore.int8 import convert
+
+            convert(model, where)

@@ -30,6 +30,8 @@ class Topics:
             )
         settings = Recipe(encoder=recipe.topic_encoder, max_length=recipe.topic_length)
         self.model = SpanModel(encoder, tokenizer, settings).to(device).eval()
+        # No score is read, but the back end's check must not depend on a random head.
+        self.model.head.requires_grad_(False).weight.zero_()
         self.layout = ParagraphLayout(tokenizer, settings)
         self.seconds = 0.0
         self.size: int = encoder.config.hidden_size

@@ -1,0 +1,42 @@
+"""Using the CPU cores that the process may have, and no more."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+R = TypeVar("R")
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def quota(cgroup: Path = _CGROUP) -> int | None:
+    """The cores that a container may keep busy, by either version of cgroups. None is no limit."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            allowed, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
+        except (OSError, ValueError):
+            continue
+        return math.ceil(allowed / period) if allowed > 0 else None
+    return None
+
+
+def follow_quota(cgroup: Path = _CGROUP) -> None:
+    """torch counts the host's cores, and threads past the quota only get each other throttled."""
+    if "OMP_NUM_THREADS" not in os.environ and (cores := quota(cgroup)) and cores < torch.get_num_threads():
+        torch.set_num_threads(cores)
+
+
+def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `map`, with each of torch's threads taking whole items."""
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        yield from pool.map(work, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)

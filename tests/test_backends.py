@@ -1,0 +1,111 @@
+"""The fast paths, against the plain ones."""
+
+import sys
+import threading
+
+import pytest
+import torch
+
+import pan24
+import uspppm
+from spanscore import SpanscoreError, cores, int8, packing
+from spanscore.prediction import score
+
+import tiny
+from helpers import make_examples, make_model, write_tree
+
+
+@pytest.mark.parametrize("family", ["roberta", "bert", "electra"])
+def test_skipping_padding_changes_no_logit_or_gradient(encoders, family, monkeypatch):
+    model = make_model(encoders[family]).train()
+    batch = model.collate(sorted(make_examples(7), key=lambda example: len(example.ids)))
+
+    def run():
+        model.zero_grad()
+        logits = model(batch)[batch.token_labels() >= 0]
+        logits.square().sum().backward()
+        return logits, [parameter.grad for parameter in model.parameters()]
+
+    assert packing.suits(model.encoder, model.device)
+    packed = run()
+    monkeypatch.setattr(packing, "suits", lambda *arguments: False)
+    torch.testing.assert_close(packed, run(), atol=1e-4, rtol=1e-3)
+
+
+def test_an_int8_map_is_close_even_with_a_huge_input():
+    torch.manual_seed(0)
+    linear, inputs = torch.nn.Linear(64, 32), torch.randn(3, 50, 64)
+    inputs[..., 7] *= 100
+    with torch.no_grad():
+        linear.weight[:, 7] /= 100
+        error = int8.Int8Linear(linear, inputs.abs().amax((0, 1)))(inputs) - linear(inputs)
+        assert 0 < error.std() < 0.03 * linear(inputs).std()
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_int8_on_two_threads_is_close_to_float32(encoders, family):
+    model, examples = make_model(encoders[family]).eval(), make_examples(12)
+    expected = score(model, examples, 18)
+    torch.set_num_threads(2)
+    int8.convert(model, family)
+    assert 0 < abs(score(model, examples, 18, batch_tokens=30) - expected).max() < 0.03
+    assert torch.get_num_threads() == 2
+
+
+def test_a_model_that_drifts_is_refused(run, patent_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(int8, "_WEIGHT_STEPS", 1)
+    arguments = ["predict", "-i", tiny.EXAMPLES / "uspppm", "-o", tmp_path / "out", "-m", patent_model]
+    assert "drifts in int8" in run("uspppm", *arguments, "--backend", "int8", code=1).stderr
+    assert not (tmp_path / "out/submission.csv").exists()
+
+
+def test_both_tasks_take_the_back_end(pan_model, patent_model):
+    rows, texts = [("hinged lid", "cover", "B65"), ("pad", "hub", "B65")], ["One lid.\nTwo covers.\nthree"]
+    for call in (
+        lambda **how: uspppm.score(rows, patent_model, **how),
+        lambda **how: pan24.score(texts, pan_model, level="hard", **how)[0],
+    ):
+        assert call() != call(backend="int8") == pytest.approx(call(), abs=0.03)
+        with pytest.raises(SpanscoreError, match="runs on the CPU"):
+            call(backend="int8", device="cuda")
+        with pytest.raises(SpanscoreError, match="not a back end"):
+            call(backend="onnx")
+
+
+def test_the_missing_extra_is_named(patent_model, monkeypatch):
+    monkeypatch.delitem(sys.modules, "spanscore.int8")
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(SpanscoreError, match=r"needs onnxruntime.*spanscore\[int8\]"):
+        uspppm.score([("lid", "cover", "B65")], patent_model, backend="int8")
+
+
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({"cpu.max": "150000 100000\n"}, 2),
+        ({"cpu.max": "max 100000\n"}, 3),
+        ({"cpu.max": "800000 100000\n"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 3),
+        ({}, 3),
+    ],
+)
+def test_threads_follow_the_quota_unless_the_user_set_them(files, threads, tmp_path, monkeypatch):
+    torch.set_num_threads(3)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    cores.follow_quota(write_tree(tmp_path, files))
+    assert torch.get_num_threads() == 3
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    cores.follow_quota(tmp_path)
+    assert torch.get_num_threads() == threads
+
+
+def test_passes_run_at_once_and_come_back_in_order():
+    torch.set_num_threads(2)
+    both = threading.Barrier(2, timeout=60)
+
+    def work(item):
+        both.wait()
+        return item, torch.get_num_threads()
+
+    assert list(cores.side_by_side(work, range(4))) == [(item, 1) for item in range(4)]
