@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PAN24_MODEL ?= demo/pan24-model
+PAN24_MODEL ?= default
 USPPPM_MODEL ?= default
 
 .PHONY: demo test lint containers notebook
@@ -15,12 +15,8 @@ USPPPM_MODEL ?= default
 	$(BIN)/pip install --quiet -r requirements-dev.txt
 	touch $@
 
-# A toy, from 18 example documents: it shows the path and predicts nothing of use.
-demo/pan24-model/README.md: .venv/.ready
-	$(BIN)/pan24 train --recipe quick --data examples/pan24 -o demo/pan24-model --set per_level=false --set epochs=3
-
-demo: demo/pan24-model/README.md
-	$(BIN)/pan24 -i examples/pan24 --split validation -m demo/pan24-model -o demo/pan24
+demo: .venv/.ready
+	$(BIN)/pan24 -i examples/pan24 --split validation -o demo/pan24
 	$(BIN)/evaluate -p demo/pan24 -t examples/pan24 --split validation --html demo/pan24.html
 	$(BIN)/uspppm predict -i examples/uspppm -o demo/uspppm
 	$(BIN)/evaluate -p demo/uspppm -t examples/uspppm/test-truth.csv --html demo/uspppm.html
@@ -34,7 +30,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-containers: .venv/.ready $(if $(filter demo/pan24-model,$(PAN24_MODEL)),demo/pan24-model/README.md)
+containers: .venv/.ready
 	$(BIN)/python -m rehearsals.containers --pan24-model $(PAN24_MODEL) --uspppm-model $(USPPPM_MODEL)
 
 notebook: .venv/.ready

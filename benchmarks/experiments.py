@@ -34,7 +34,8 @@ def _run(command: str, places: Mapping[str, Path]) -> str:
 
 
 def _training(folder: Path) -> dict[str, Any]:
-    runs = [member["training"] for member in read_json(folder / MANIFEST)["members"]]
+    manifest = read_json(folder / MANIFEST)
+    runs = [part["training"] for part in [*manifest["members"], manifest.get("stage")] if part]
     return {"seconds": sum(run["seconds"] for run in runs), "hardware": runs[0]["hardware"]}
 
 

@@ -1,11 +1,8 @@
 """`python -m benchmarks.scale`: time and memory at the real sizes and at ten times them, with a tiny encoder."""
 
 import json
-import os
 import random
-import shlex
 import string
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -14,11 +11,11 @@ from pathlib import Path
 import click
 
 from benchmarks.experiments import ROOT
+from benchmarks.processes import run_measured
 from evaluator.layout import LEVELS, PROBLEM, TRUTH
 from evaluator.summary import markdown_table
 from evaluator.tables import write_table
 from spanscore import cli
-from spanscore.errors import SpanscoreError
 
 # PAN's validation split and Kaggle's hidden test set.
 DOCUMENTS, ROWS = 2_700, 12_000
@@ -53,14 +50,8 @@ def _write_inputs(folder: Path, factor: int) -> None:
 
 
 def _cost(words: list[str], folder: Path) -> str:
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen([sys.executable, "-m", *words], cwd=folder, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            log.seek(0)
-            raise SpanscoreError(f"{shlex.join(words)} failed: {log.read().decode()}")
-    kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
-    return f"{usage.ru_utime + usage.ru_stime:.1f} s, {kilobytes / 1024:,.0f} MB"
+    cost = run_measured([sys.executable, "-m", *words], folder)
+    return f"{cost.cpu_seconds:.1f} s, {cost.megabytes:,.0f} MB"
 
 
 @click.command(cls=cli.Command, context_settings=cli.SETTINGS)

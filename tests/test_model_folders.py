@@ -37,6 +37,9 @@ def test_stored_models_score_as_they_did_when_written(release):
     assert uspppm.score(expected["rows"], release / "uspppm") == pytest.approx(expected["scores"], abs=1e-5)
     assert pan24.score([expected["text"]], release / "pan24")[0] == pytest.approx(expected["probabilities"], abs=1e-5)
     assert uspppm.audit(release / "uspppm")["passed"]
+    stacked = json.loads((release / "expected-stacked.json").read_text(encoding="utf-8"))
+    (found,) = pan24.score([stacked["text"]], release / "pan24-stacked", level="hard")
+    assert found == pytest.approx(stacked["probabilities"], abs=1e-5)
 
 
 def test_the_manifest_and_the_card_record_the_run(patent_model):

@@ -1,0 +1,92 @@
+"""`python -m benchmarks.speed`: run the races and print their table."""
+
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import torch
+
+from benchmarks.experiments import ROOT
+from benchmarks.processes import run_measured
+from benchmarks.speed.races import NAMES, PEER_BACKENDS, Race, Races, Runner
+from evaluator.summary import markdown_table
+from spanscore import cli, provenance
+from spanscore.devices import choose_device
+from spanscore.files import read_json
+
+HEADER = ["Work", "Runs", "Seconds", "Items a second", "Ratio", "Share of peak", "Peak memory", "Result"]
+
+
+def peak_flops(device: torch.device) -> float:
+    """The best float32 rate of a large matrix product."""
+    size = 2048 if device.type == "cpu" else 8192
+    matrix, times = torch.ones(size, size, device=device), []
+    for _ in range(8):
+        started = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        times.append(time.perf_counter() - started)
+    return 2 * size**3 / min(times)
+
+
+def _once(runner: Runner) -> tuple[float, float]:
+    cost = run_measured(runner.command, ROOT)
+    reported = read_json(runner.result) if runner.result else {}
+    runner.tokens = reported.get("tokens", runner.tokens)
+    seconds = reported.get("seconds", cost.seconds)
+    click.echo(f"{runner.label}: {seconds:.2f} s", err=True)
+    return seconds, cost.megabytes
+
+
+def rows_of(race: Race, rounds: int, peak: float) -> Iterator[list[str]]:
+    for runner in race.warm_ups:
+        _once(runner)
+    # Round by round, so that a slow spell of the machine hits every runner.
+    runs = list(zip(*([_once(runner) for runner in race.runners] for _ in range(rounds)), strict=True))
+    medians = [statistics.median(seconds for seconds, _ in own) for own in runs]
+    yield [f"**{race.title}** ({race.items:,})", *[""] * (len(HEADER) - 1)]
+    for runner, own, seconds in zip(race.runners, runs, medians, strict=True):
+        yield [
+            runner.label,
+            str(rounds),
+            f"{seconds:.1f}",
+            f"{race.items / seconds:,.1f}",
+            f"{medians[0] / seconds:.2f}" if len(medians) > 1 else "",
+            f"{runner.tokens * race.flops_a_token / seconds / peak:.0%}" if race.flops_a_token else "",
+            f"{max(megabytes for _, megabytes in own):,.0f} MB",
+            runner.quality(),
+        ]
+
+
+@click.command(cls=cli.Command, context_settings=cli.SETTINGS)
+@click.argument("names", nargs=-1, type=click.Choice(NAMES))
+@click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, uspppm/ and cpc/.")
+@click.option("--runs", default="runs/speed", type=cli.PATH, help="Inputs, outputs and converted models.")
+@click.option("--peer-python", default=sys.executable, help="The interpreter that has the peers installed.")
+@click.option("--peer-backend", "backends", multiple=True, default=["onnx"], type=click.Choice(list(PEER_BACKENDS)))
+@click.option("--rounds", default=3, type=click.IntRange(min=1), help="Runs of each; the table has their median.")
+@cli.device_option
+def main(
+    names: tuple[str, ...],
+    data: Path,
+    runs: Path,
+    peer_python: str,
+    backends: tuple[str, ...],
+    rounds: int,
+    device: str,
+) -> None:
+    """Time the named races, or all of them. The machine should be idle."""
+    target = choose_device(device)
+    runs.mkdir(parents=True, exist_ok=True)
+    races = Races(data.resolve(), runs.resolve(), str(target), str(Path(peer_python).absolute()), backends)
+    peak = peak_flops(target)
+    rows = [row for name in names or NAMES for row in rows_of(getattr(races, name)(), rounds, peak)]
+    machine = torch.cuda.get_device_name(target) if target.type == "cuda" else provenance.hardware()["cpu"]
+    click.echo(f"{machine}, {torch.get_num_threads()} threads, peak {peak / 1e9:,.0f} GFLOP/s\n")
+    click.echo(markdown_table([HEADER, *rows]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,175 @@
+"""What is timed: each race's input, and the commands that run in it."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import pan24
+from benchmarks.speed.twins import flops_a_token, twin
+from evaluator import evaluate
+from evaluator.corpus import Document, read_corpus
+from evaluator.layout import LEVELS, PROBLEM
+from evaluator.phrases import PHRASE_COLUMNS, Row, read_phrases
+from evaluator.tables import write_table
+from spanscore.encoders import load_tokenizer
+from spanscore.files import read_json, write_json, write_text
+from spanscore.sources import open_source
+from uspppm.cpc import read_titles
+
+BASE, SMALL = "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"
+PEER_BACKENDS = {"torch": "torch", "onnx": "ONNX Runtime int8", "openvino": "OpenVINO"}
+# The library's own default, and a smaller batch, which suits long pairs on a CPU better.
+_PEER_BATCH, _TUNED_BATCH = 32, 8
+
+
+@dataclass
+class Runner:
+    """With a `result` file, a run reports its own time there; without one, the whole process is timed."""
+
+    label: str
+    command: list[str]
+    result: Path | None = None
+    tokens: int = 0
+    quality: Callable[[], str] = str
+
+
+@dataclass
+class Race:
+    """The first runner is the one that the others are compared with."""
+
+    title: str
+    items: int
+    runners: list[Runner]
+    flops_a_token: int = 0
+    warm_ups: list[Runner] = field(default_factory=list)
+
+
+@dataclass
+class Races:
+    data: Path
+    runs: Path
+    device: str
+    peer_python: str
+    peer_backends: Sequence[str]
+
+    def _documents(self, split: str, level: str | None = None) -> list[Document]:
+        with open_source(self.data / "pan24") as entries:
+            return read_corpus(entries, self.data / "pan24", split=split, level=level)
+
+    @cached_property
+    def _titles(self) -> dict[str, str]:
+        return read_titles(self.data / "cpc")
+
+    def _runner(self, label: str, name: str, command: list[str], job: dict[str, Any]) -> Runner:
+        given, result = self.runs / f"{name}.json", self.runs / f"{name}-result.json"
+        write_json(given, {"device": self.device, "batch": _PEER_BATCH, **job})
+        tokenizer = load_tokenizer(Path(job["encoder"]))
+        frame = len(tokenizer.prefix + tokenizer.separator + tokenizer.suffix)
+        tokens = sum(min(512, frame + len(tokenizer.encode(a) + tokenizer.encode(b))) for a, b in job.get("pairs", []))
+        return Runner(label, [*command, str(given), str(result)], result, tokens)
+
+    def _peer(self, label: str, name: str, **job: Any) -> Runner:
+        return self._runner(label, name, [self.peer_python, "-P", str(Path(__file__).with_name("peers.py"))], job)
+
+    def _ours(self, label: str, name: str, **job: Any) -> Runner:
+        return self._runner(label, name, [sys.executable, "-m", "benchmarks.speed.ours"], job)
+
+    def pairs(self) -> Race:
+        encoder = twin(BASE, self.runs)
+        pairs = [pair for document in self._documents("validation", "hard")[:20] for pair in document.pairs()]
+        job = {"encoder": str(encoder), "pairs": pairs}
+        peer, tuned = (
+            self._peer(f"`CrossEncoder`, batch {batch}", f"pairs-peer-{batch}", backend="torch", batch=batch, **job)
+            for batch in (_PEER_BATCH, _TUNED_BATCH)
+        )
+        ours = self._ours("Pair model", "pairs-ours", **job)
+
+        def difference() -> str:
+            theirs, own = (np.array(read_json(Path(r.command[-1]))["scores"]) for r in (peer, ours))
+            return f"within {np.abs(theirs - own).max():.0e} of the peer"
+
+        ours.quality = difference
+        return Race("Predict hard pairs with roberta-base", len(pairs), [peer, tuned, ours], flops_a_token(encoder))
+
+    def shipped(self) -> Race:
+        validation, problems = self._documents("validation"), self.runs / "problems"
+        documents = [d for level in LEVELS for d in [d for d in validation if d.level == level][:100]]
+        for document in documents:
+            write_text(problems / str(document.level) / PROBLEM.name(document.problem), "\n".join(document.paragraphs))
+        pairs, encoder = [pair for d in documents for pair in d.pairs()], str(twin(BASE, self.runs))
+        race = Race(f"Predict {len(documents)} documents, whole process", len(pairs), [])
+        batch = _TUNED_BATCH if self.device == "cpu" else _PEER_BATCH
+        for backend in dict.fromkeys(["torch", *(self.peer_backends if self.device == "cpu" else [])]):
+            label = f"`CrossEncoder` on roberta-base, batch {batch}, {PEER_BACKENDS[backend]}"
+            peer = partial(self._peer, label, encoder=encoder, backend=backend, batch=batch)
+            race.runners.append(replace(peer(f"shipped-{backend}", pairs=pairs), result=None))
+            # The peer converts its model once, and that is not timed.
+            if backend != "torch" and not Path(f"{encoder}-{backend}").exists():
+                race.warm_ups.append(peer(f"convert-{backend}", pairs=pairs[:1]))
+        for backend in ["torch", "int8"] if self.device == "cpu" else ["torch"]:
+            output = self.runs / f"solutions-{backend}"
+            flags = ["-i", str(problems), "-o", str(output), "--device", self.device, "--backend", backend]
+            command = [sys.executable, "-m", "pan24", *flags]
+            race.runners.append(Runner(f"Shipped PAN model, {backend}", command, quality=partial(self._f1, output)))
+        return race
+
+    def _f1(self, solutions: Path) -> str:
+        scores = evaluate(solutions, self.data / "pan24", split="validation", subset=True)["scores"]
+        return "F1 " + " / ".join(f"{score:.3f}" for score in scores.values())
+
+    def _patent_jobs(self, rows: Sequence[Row]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The same rows and class titles, as the peer's pairs and as ours."""
+        encoder = str(twin(SMALL, self.runs))
+        titles = {row.key.context: self._titles[row.key.context] for row in rows}
+        pairs = [(row.key.anchor, f"{row.key.target}; {titles[row.key.context]}") for row in rows]
+        return {"encoder": encoder, "pairs": pairs}, {
+            "encoder": encoder,
+            "rows": [r.key for r in rows],
+            "titles": titles,
+        }
+
+    def patents(self) -> Race:
+        rows = read_phrases(self.data / "uspppm/google-validation.csv", labelled=False).rows
+        theirs, own = self._patent_jobs(rows)
+        runners = [
+            self._peer("`CrossEncoder` on pairs", "patents-peer", backend="torch", **theirs),
+            self._ours("V3, one order", "patents-ours", **own),
+        ]
+        return Race("Predict patent rows with MiniLM", len(rows), runners, flops_a_token(Path(own["encoder"])))
+
+    def train_patents(self) -> Race:
+        rows = read_phrases(self.data / "uspppm/train.csv", labelled=True).rows[:1500]
+        (theirs, own), more = self._patent_jobs(rows), {"labels": [row.score for row in rows], "batch": 64}
+        runners = [
+            self._peer("`Trainer` on pairs", "train-patents-peer", **theirs, **more),
+            self._ours("V3", "train-patents-ours", **own, **more),
+        ]
+        return Race("Train MiniLM on patent rows", len(rows), runners, 3 * flops_a_token(Path(own["encoder"])))
+
+    def train_pan(self) -> Race:
+        documents, encoder = self._documents("train", "hard")[:40], twin(SMALL, self.runs)
+        labels = [change for document in documents for change in document.changes]
+        job = {"encoder": str(encoder), "pairs": [p for d in documents for p in d.pairs()], "labels": labels}
+        runners = [self._peer("`Trainer`", "train-pan-peer", **job), self._ours("Pair model", "train-pan-ours", **job)]
+        return Race("Train MiniLM on hard pairs", len(labels), runners, 3 * flops_a_token(encoder))
+
+    def evaluation(self) -> Race:
+        data, output = self.data / "pan24", self.runs / "random"
+        count = pan24.baseline(data, output, "random", split="validation")
+        command = [sys.executable, "-m", "evaluator", "-p", str(output), "-t", str(data), "--split", "validation"]
+        return Race("Score PAN's validation documents, whole process", count, [Runner("`evaluate`", command)])
+
+    def patents_shipped(self) -> Race:
+        rows = read_phrases(self.data / "uspppm/google-validation.csv", labelled=False).rows[:100]
+        write_table(self.runs / "rows.csv", PHRASE_COLUMNS, (row.key for row in rows))
+        flags = ["-i", str(self.runs / "rows.csv"), "-o", str(self.runs / "scores.csv"), "--device", self.device]
+        runner = Runner("Shipped patent model", [sys.executable, "-m", "uspppm", "predict", *flags])
+        return Race("Predict patent rows, whole process", len(rows), [runner])
+
+
+NAMES = ("pairs", "shipped", "patents", "train_pan", "train_patents", "evaluation", "patents_shipped")
