@@ -29,9 +29,9 @@ def test_runners_take_turns_and_the_table_has_medians(tmp_path):
         return Runner(name, command, tmp_path / name, tokens=10)
 
     race = Race("Work", 100, [runner("a", 4, 90, 5), runner("b", 2, 1, 3)], flops_a_token=8)
-    _, first, second = rows_of(race, 3, peak=80)
+    first, second = rows_of(race, 3, peak=80)
     assert (tmp_path / "log").read_text() == "ababab"
-    assert (first[2:6], second[2:6]) == (["5.0", "20.0", "1.00", "20%"], ["2.0", "50.0", "2.50", "50%"])
+    assert (first[3:7], second[3:7]) == (["5.0", "20.0", "1.00", "20%"], ["2.0", "50.0", "2.50", "50%"])
     with pytest.raises(SpanscoreError, match="failed"):
         list(rows_of(Race("Work", 1, [runner("c")]), 1, peak=80))
 

@@ -17,7 +17,17 @@ from spanscore import cli, provenance
 from spanscore.devices import choose_device
 from spanscore.files import read_json
 
-HEADER = ["Work", "Runs", "Seconds", "Items a second", "Ratio", "Share of peak", "Peak memory", "Result"]
+HEADER = [
+    "Work (items)",
+    "Tool",
+    "Runs",
+    "Seconds",
+    "Items a second",
+    "Ratio",
+    "Share of peak",
+    "Peak memory",
+    "Result",
+]
 
 
 def peak_flops(device: torch.device) -> float:
@@ -46,9 +56,9 @@ def rows_of(race: Race, rounds: int, peak: float) -> Iterator[list[str]]:
     # Round by round, so that a slow spell of the machine hits every runner.
     runs = list(zip(*([_once(runner) for runner in race.runners] for _ in range(rounds)), strict=True))
     medians = [statistics.median(seconds for seconds, _ in own) for own in runs]
-    yield [f"**{race.title}** ({race.items:,})", *[""] * (len(HEADER) - 1)]
     for runner, own, seconds in zip(race.runners, runs, medians, strict=True):
         yield [
+            f"{race.title} ({race.items:,})" if runner is race.runners[0] else "",
             runner.label,
             str(rounds),
             f"{seconds:.1f}",

@@ -84,7 +84,7 @@ class Races:
         pairs = [pair for document in self._documents("validation", "hard")[:20] for pair in document.pairs()]
         job = {"encoder": str(encoder), "pairs": pairs}
         peer, tuned = (
-            self._peer(f"`CrossEncoder`, batch {batch}", f"pairs-peer-{batch}", backend="torch", batch=batch, **job)
+            self._peer(f"CrossEncoder, batch {batch}", f"pairs-peer-{batch}", backend="torch", batch=batch, **job)
             for batch in (_PEER_BATCH, _TUNED_BATCH)
         )
         ours = self._ours("Pair model", "pairs-ours", **job)
@@ -105,7 +105,7 @@ class Races:
         race = Race(f"Predict {len(documents)} documents, whole process", len(pairs), [])
         batch = _TUNED_BATCH if self.device == "cpu" else _PEER_BATCH
         for backend in dict.fromkeys(["torch", *(self.peer_backends if self.device == "cpu" else [])]):
-            label = f"`CrossEncoder` on roberta-base, batch {batch}, {PEER_BACKENDS[backend]}"
+            label = f"CrossEncoder on roberta-base, batch {batch}, {PEER_BACKENDS[backend]}"
             peer = partial(self._peer, label, encoder=encoder, backend=backend, batch=batch)
             race.runners.append(replace(peer(f"shipped-{backend}", pairs=pairs), result=None))
             # The peer converts its model once, and that is not timed.
@@ -137,16 +137,16 @@ class Races:
         rows = read_phrases(self.data / "uspppm/google-validation.csv", labelled=False).rows
         theirs, own = self._patent_jobs(rows)
         runners = [
-            self._peer("`CrossEncoder` on pairs", "patents-peer", backend="torch", **theirs),
+            self._peer("CrossEncoder on pairs", "patents-peer", backend="torch", **theirs),
             self._ours("V3, one order", "patents-ours", **own),
         ]
         return Race("Predict patent rows with MiniLM", len(rows), runners, flops_a_token(Path(own["encoder"])))
 
     def train_patents(self) -> Race:
-        rows = read_phrases(self.data / "uspppm/train.csv", labelled=True).rows[:1500]
+        rows = read_phrases(self.data / "uspppm/train.csv", labelled=True).rows[:1024]
         (theirs, own), more = self._patent_jobs(rows), {"labels": [row.score for row in rows], "batch": 64}
         runners = [
-            self._peer("`Trainer` on pairs", "train-patents-peer", **theirs, **more),
+            self._peer("Trainer on pairs", "train-patents-peer", **theirs, **more),
             self._ours("V3", "train-patents-ours", **own, **more),
         ]
         return Race("Train MiniLM on patent rows", len(rows), runners, 3 * flops_a_token(Path(own["encoder"])))
@@ -155,14 +155,14 @@ class Races:
         documents, encoder = self._documents("train", "hard")[:40], twin(SMALL, self.runs)
         labels = [change for document in documents for change in document.changes]
         job = {"encoder": str(encoder), "pairs": [p for d in documents for p in d.pairs()], "labels": labels}
-        runners = [self._peer("`Trainer`", "train-pan-peer", **job), self._ours("Pair model", "train-pan-ours", **job)]
+        runners = [self._peer("Trainer", "train-pan-peer", **job), self._ours("Pair model", "train-pan-ours", **job)]
         return Race("Train MiniLM on hard pairs", len(labels), runners, 3 * flops_a_token(encoder))
 
     def evaluation(self) -> Race:
         data, output = self.data / "pan24", self.runs / "random"
         count = pan24.baseline(data, output, "random", split="validation")
         command = [sys.executable, "-m", "evaluator", "-p", str(output), "-t", str(data), "--split", "validation"]
-        return Race("Score PAN's validation documents, whole process", count, [Runner("`evaluate`", command)])
+        return Race("Score PAN's validation documents, whole process", count, [Runner("evaluate", command)])
 
     def patents_shipped(self) -> Race:
         rows = read_phrases(self.data / "uspppm/google-validation.csv", labelled=False).rows[:100]
