@@ -25,6 +25,7 @@ class Recipe(recipe.Recipe):
     easy_share: Share = 1.0
     medium_share: Share = 1.0
     hard_share: Share = 1.0
+    rotate_shares: bool = False
     unique_pairs: bool = False
     swap_share: Share = 0.0
     held_out: Literal["train", "validation"] = "train"

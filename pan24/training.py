@@ -2,9 +2,11 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
 class Level:
     """Trains one member: for the level `route`, or for any document if that is None.
 
-    `training` is what the encoder reads, and `skipped` what only a stacker does.
+    `training` is what the encoder reads first, and `skipped` the rest, which a stacker reads too.
     """
 
     route: str | None
@@ -46,12 +48,22 @@ class Level:
     def name(self) -> str:
         return self.route or "all"
 
+    def documents(self, epoch: int) -> list[Document]:
+        """With `rotate_shares`, each epoch goes on through a level where the one before it stopped."""
+        if not self.recipe.rotate_shares:
+            return list(self.training)
+        chosen = []
+        for level, count in Counter(document.level for document in self.training).items():
+            pool = [document for document in (*self.training, *self.skipped) if document.level == level]
+            chosen += islice(cycle(pool), (epoch - 1) * count, epoch * count)
+        return chosen
+
     def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
         layout = layout_of(tokenizer, self.recipe)
         if isinstance(layout, PairLayout):
-            examples = list(layout.for_training(self.training, self.name, epoch))
+            examples = list(layout.for_training(self.documents(epoch), self.name, epoch))
         else:
-            examples = list(layout.for_training(self.training))
+            examples = list(layout.for_training(self.documents(epoch)))
         if not examples:
             raise SpanscoreError(
                 f"{self.name}: no pair is left to train on. Raise the level's share, or use --set unique_pairs=false."

@@ -92,3 +92,16 @@ def updates(examples: Sequence[Example], recipe: Recipe, seed: int) -> list[list
     pools = cut(order, recipe.batch_size * _SORTED_UPDATES)
     order = [example for pool in pools for example in sorted(pool, key=lambda example: len(example.ids))]
     return shuffled(cut(order, recipe.batch_size), seed, "updates")
+
+
+def dealt(examples: Sequence[Example], hands: int) -> list[list[Example]]:
+    """Shares with about as many tokens each, since an update waits for its slowest process."""
+    if hands == 1:
+        return [list(examples)]
+    shares: list[list[Example]] = [[] for _ in range(hands)]
+    tokens = [0] * hands
+    for example in sorted(examples, key=lambda example: -len(example.ids)):
+        lightest = tokens.index(min(tokens))
+        shares[lightest].append(example)
+        tokens[lightest] += len(example.ids)
+    return shares

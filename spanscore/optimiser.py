@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from accelerate import Accelerator
 
-from spanscore.batching import under_budget
+from spanscore.batching import dealt, under_budget
 from spanscore.devices import TokenBudget, choose_dtype
 from spanscore.errors import SpanscoreError
 from spanscore.examples import Example
@@ -17,6 +17,8 @@ from spanscore.objectives.bce import masked_bce
 from spanscore.objectives.rdrop import rdrop_loss
 from spanscore.recipe import Recipe
 from spanscore.seeding import derive
+
+_BUCKET_NUMBERS = 2**22
 
 
 def rate_factor(recipe: Recipe, step: int, steps: int) -> float:
@@ -83,7 +85,7 @@ class Optimiser:
 
     def _gradient(self, examples: Sequence[Example], seed: int) -> StepResult:
         rank, processes = self.accelerator.process_index, self.accelerator.num_processes
-        mine, labelled = examples[rank::processes], self.model.labelled(examples)
+        mine, labelled = dealt(examples, processes)[rank], self.model.labelled(examples)
 
         def accumulate(tokens: int) -> StepResult:
             self.adam.zero_grad()
@@ -96,13 +98,25 @@ class Optimiser:
 
         result = self.budget.run(accumulate, max(len(example.ids) for example in examples))
         if processes > 1:
-            for parameter in self.parameters.values():
-                gradient = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
-                parameter.grad = self.accelerator.reduce(gradient, "sum")
+            self._sum_gradients()
             loss = self.accelerator.reduce(torch.tensor(float(result.loss), device=self.model.device), "sum")
             result = StepResult(float(loss), result.spans)
         _require_finite(result.loss, "loss")
         return result
+
+    def _sum_gradients(self) -> None:
+        """Small tensors travel together, since every exchange waits for all processes."""
+        bucket: list[torch.Tensor] = []
+        for number, parameter in enumerate(self.parameters.values(), 1):
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
+            bucket.append(parameter.grad)
+            sizes = [gradient.numel() for gradient in bucket]
+            if sum(sizes) >= _BUCKET_NUMBERS or number == len(self.parameters):
+                summed = self.accelerator.reduce(torch.cat([gradient.flatten() for gradient in bucket]), "sum")
+                for gradient, part in zip(bucket, summed.split(sizes), strict=True):
+                    gradient.copy_(part.view(gradient.shape))
+                bucket.clear()
 
     def _pass(self, examples: Sequence[Example], labelled: int) -> StepResult:
         model, alpha = self.model, self.recipe.rdrop_alpha

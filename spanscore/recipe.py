@@ -66,12 +66,14 @@ class Recipe:
 
     epochs: Count = 1
     keep: Literal["last", "best"] = "last"
+    score_epochs: Literal["all", "last"] = "all"
     batch_size: Count = 32
     batch_unit: Literal["sequences", "items"] = "sequences"
     group_by_length: bool = False
     micro_batch_tokens: Count = 2048
     gradient_checkpointing: bool = False
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    int8_training: bool = False
 
     learning_rate: Positive = 1e-5
     head_rate_factor: Positive = 1.0
@@ -96,6 +98,10 @@ class Recipe:
             yield "rdrop_alpha needs dropout; raise head_dropout or encoder_dropout"
         if self.lora_layers and not self.lora_rank:
             yield "lora_layers needs a lora_rank above 0"
+        if self.keep == "best" and self.score_epochs != "all":
+            yield 'keep = "best" needs score_epochs = "all"'
+        if self.int8_training and (not self.lora_rank or self.precision != "auto"):
+            yield 'int8_training needs a lora_rank above 0 and precision = "auto"'
 
     @classmethod
     def load(cls, source: StrPath, overrides: Mapping[str, object] | None = None) -> Self:

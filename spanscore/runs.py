@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import torch
 from accelerate import Accelerator
 
-from spanscore import encoders, hub, probes, provenance
+from spanscore import encoders, hub, int8_training, probes, provenance
 from spanscore.devices import choose_device, keep_freed_memory
 from spanscore.examples import Example
 from spanscore.files import atomic, content_hash
@@ -29,6 +29,7 @@ from spanscore.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _CONTRAST_EXAMPLES = 32
+_INT8_EXAMPLES = 8
 
 
 class Job(Protocol):
@@ -132,6 +133,10 @@ def _untrained(pretrained: Path, tokenizer: Tokenizer, recipe: Recipe, job: Job,
     model = SpanModel.pretrained(pretrained, tokenizer, recipe, mean_label).to(device)
     if recipe.pooling == "contrast":
         model.start_contrast(shuffled(examples, recipe.seed, "contrast")[:_CONTRAST_EXAMPLES])
+    if recipe.int8_training and int8_training.is_fast_on(device):
+        int8_training.attach(model, shuffled(examples, recipe.seed, "int8")[:_INT8_EXAMPLES])
+    elif recipe.int8_training:
+        log.warning("%s: int8_training needs a CPU with AVX-512 VNNI, so this run trains in floating point.", job.name)
     return model
 
 

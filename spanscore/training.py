@@ -95,7 +95,7 @@ def fit(
                     record(epoch=epoch, rate=recipe.learning_rate * factor, loss=loss, running_r=r)
                     bar.note = f"epoch {epoch}, loss {loss:.4f}, running r {r}"
                     losses.clear()
-                if state.step == end:
+                if state.step == end and (recipe.score_epochs == "all" or end == steps):
                     score = validate(model)
                     record(epoch=epoch, held_out=score)
                     if score is not None:
