@@ -14,8 +14,9 @@ _BLOCK = re.compile(r"(<!-- (headline|results): (\S+) -->\n).*?(<!-- end -->)", 
 def _training(system: Mapping[str, Any]) -> str:
     if "training" not in system:
         return ""
-    threads = system["training"]["hardware"]["threads"]
-    return f"{system['training']['seconds'] / 60:.0f} min, {threads} core{'s' * (threads > 1)}"
+    machine = system["training"]["hardware"]
+    cores = machine["threads"] * machine["processes"]
+    return f"{system['training']['seconds'] / 60:.0f} min, {cores} core{'s' * (cores > 1)}"
 
 
 def _scores(row: Row, *, sliced: bool) -> Grid:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from evaluator.layout import LEVELS
 from pan24.prediction import SHIPPED
 from pan24.recipe import TASK
-from spanscore.ensemble import model_folder, open_model
+from pan24.verdicts import open_finished
+from spanscore.ensemble import model_folder
 from spanscore.errors import SpanscoreError
 from spanscore.files import StrPath, read_json
 
@@ -68,7 +69,7 @@ def _in_context(checkout: Path, model: StrPath) -> str | None:
 def _model_fault(checkout: Path, model: StrPath) -> str | None:
     try:
         folder = model_folder(model, SHIPPED, TASK)
-        manifest = open_model(folder, TASK)
+        manifest = open_finished(folder)
         manifest.require_intact(folder, manifest.files)
     except SpanscoreError as error:
         return str(error)

@@ -27,6 +27,8 @@ def _table(header: list[str], rows: Iterable[Iterable[object]]) -> str:
 def _row(member: Member | Stage) -> list[Any]:
     training, machine = member.training, member.training["hardware"]
     device = f"{machine['cpu']}, {machine['threads']} threads" if machine["device"] == "cpu" else machine["device"]
+    if machine["processes"] > 1:
+        device += f", in each of {machine['processes']} processes"
     time = f"{training['seconds'] / 60:.1f} min on {device}"
     if isinstance(member, Stage):
         return [member.name, None, member.base.name, "a last stage; the encoder is frozen", None, time]

@@ -5,7 +5,7 @@ import pytest
 import torch
 from accelerate import Accelerator
 
-from spanscore.batching import under_budget, updates
+from spanscore.batching import dealt, under_budget, updates
 from spanscore.errors import SpanscoreError
 from spanscore.optimiser import Optimiser, rate_factor
 from spanscore.recipe import Recipe
@@ -68,6 +68,14 @@ def test_awp_steps_from_the_original_weights_with_the_perturbed_gradient(encoder
     torch.testing.assert_close(
         model.head.weight, reference["head.weight"] - 1e-5 * found["head.weight"].sign(), atol=1e-7, rtol=0
     )
+
+
+def test_processes_get_about_as_many_tokens_each():
+    assert [len(example.ids) for example in EXAMPLES] == [8, 13, 18, 23, 8, 13, 18]
+    for hands, tokens in ((2, [49, 52]), (4, [23, 26, 26, 26])):
+        shares = dealt(EXAMPLES, hands)
+        assert sorted(sum(len(example.ids) for example in share) for share in shares) == tokens
+        assert sorted((example for share in shares for example in share), key=EXAMPLES.index) == EXAMPLES
 
 
 def test_rdrop_sees_two_different_dropout_masks(encoders):

@@ -70,6 +70,8 @@ def test_a_file_extends_another_and_overrides_win(tmp_path):
         ("epochs = 1", "'encoder' is missing"),
         ('extends = "mine.toml"', "leads back"),
         ('encoder = "x"\nrdrop_alpha = 1\nencoder_dropout = 0', "needs dropout"),
+        ('encoder = "x"\nint8_training = true', "needs a lora_rank"),
+        ('encoder = "x"\nkeep = "best"\nscore_epochs = "last"', 'needs score_epochs = "all"'),
     ],
 )
 def test_a_bad_recipe_names_the_file_and_the_cause(tmp_path, text, message):

@@ -181,6 +181,18 @@ def test_the_encoder_reads_a_share_of_each_level_and_the_stacker_all():
     assert sorted(parts, key=documents.index) == documents
 
 
+def test_rotating_shares_go_on_through_each_level():
+    documents = [Document(level, str(n), ["a", "b"], [1]) for level in ("easy", "hard") for n in range(13)]
+    keys = {"easy_share": 0.4, "held_out_share": 0.2}
+    (job,), _ = plan_jobs(documents, [], Recipe.load("default", keys), "data")
+    easy = [d for epoch in (1, 2, 3) for d in job.documents(epoch) if d.level == "easy"]
+    assert job.documents(1) == job.training
+    assert job.documents(3)[4:] == job.training[4:]
+    assert easy == [*job.training[:4], *job.skipped, *job.training[:2]]
+    (job,), _ = plan_jobs(documents, [], Recipe.load("default", keys | {"rotate_shares": False}), "data")
+    assert job.documents(2) == job.training
+
+
 def test_training_pairs_are_those_that_the_truth_decides(encoders):
     layout = ParagraphLayout(load_tokenizer(encoders["bert"]), Recipe.load("default"))
     documents = [Document(None, "1", list("abcdz"), [0, 1, 1, 0]), Document(None, "2", list("ze"), [1])]

@@ -84,6 +84,14 @@ def test_training_learns_and_logs(encoders, tmp_path):
     assert [line["epoch"] for line in log if "held_out" in line] == list(range(1, 31))
 
 
+def test_scoring_only_the_last_epoch_changes_no_weight(encoders, tmp_path):
+    for which in ("all", "last"):
+        train(tmp_path / which, encoders["bert"], epochs=3, score_epochs=which)
+    log = [json.loads(line) for line in (tmp_path / "last/fold-0/metrics.jsonl").read_text().splitlines()]
+    assert [line["epoch"] for line in log if "held_out" in line] == [3]
+    assert weight_hashes(tmp_path / "last") == weight_hashes(tmp_path / "all")
+
+
 def test_the_seed_alone_decides_the_weights(encoders, tmp_path):
     header, *rows = (PATENTS / "train.csv").read_text().splitlines()
     write_tree(tmp_path, {"reversed.csv": "\n".join([header, *reversed(rows)])})

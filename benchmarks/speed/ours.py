@@ -13,7 +13,7 @@ from benchmarks.speed.peers import Job
 from evaluator.phrases import Key
 from pan24.pairs import PairLayout
 from pan24.recipe import Recipe as PanRecipe
-from spanscore import encoders
+from spanscore import encoders, int8_training
 from spanscore.devices import choose_device, keep_freed_memory
 from spanscore.examples import Example
 from spanscore.files import read_json, write_json
@@ -54,9 +54,12 @@ def _train(model: SpanModel, make: Callable[[], Iterable[Example]]) -> Job:
 
 
 def pan(job: Job) -> Job:
-    recipe = PanRecipe(encoder=job["encoder"], encoder_dropout=0.0, batch_size=job["batch"], micro_batch_tokens=1024)
+    settings = {"encoder_dropout": 0.0, "batch_size": job["batch"], "micro_batch_tokens": 1024}
+    recipe = PanRecipe(encoder=job["encoder"], **settings, **job.get("settings", {}))
     model, pairs = _load(job, recipe), [tuple(pair) for pair in job["pairs"]]
     layout = PairLayout(model.tokenizer, recipe)
+    if recipe.int8_training:
+        int8_training.attach(model, [layout.example(pair, 0, 0) for pair in pairs[:4]])
     if "labels" in job:
         return _train(model, lambda: (layout.example(p, 0, y) for p, y in zip(pairs, job["labels"], strict=True)))
     layout.score(model, pairs[:1])

@@ -22,7 +22,8 @@ def _exported(job: Job) -> tuple[str, dict[str, str]]:
         model = CrossEncoder(job["encoder"], backend=job["backend"], device="cpu")
         model.save_pretrained(str(folder))
         if job["backend"] == "onnx":
-            export_dynamic_quantized_onnx_model(model, "avx2", str(folder), file_suffix="int8")
+            kernels = "avx512_vnni" if torch.cpu._is_vnni_supported() else "avx2"
+            export_dynamic_quantized_onnx_model(model, kernels, str(folder), file_suffix="int8")
     return str(folder), {"file_name": "onnx/model_int8.onnx"} if job["backend"] == "onnx" else {}
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 import pan24
 from benchmarks.speed.twins import flops_a_token, twin
@@ -16,6 +17,7 @@ from evaluator.corpus import Document, read_corpus
 from evaluator.layout import LEVELS, PROBLEM
 from evaluator.phrases import PHRASE_COLUMNS, Row, read_phrases
 from evaluator.tables import write_table
+from spanscore import int8_training
 from spanscore.encoders import load_tokenizer
 from spanscore.files import read_json, write_json, write_text
 from spanscore.sources import open_source
@@ -151,12 +153,25 @@ class Races:
         ]
         return Race("Train MiniLM on patent rows", len(rows), runners, 3 * flops_a_token(Path(own["encoder"])))
 
-    def train_pan(self) -> Race:
-        documents, encoder = self._documents("train", "hard")[:40], twin(SMALL, self.runs)
+    def _hard_job(self, encoder: Path, count: int) -> dict[str, Any]:
+        documents = self._documents("train", "hard")[:count]
         labels = [change for document in documents for change in document.changes]
-        job = {"encoder": str(encoder), "pairs": [p for d in documents for p in d.pairs()], "labels": labels}
+        return {"encoder": str(encoder), "pairs": [p for d in documents for p in d.pairs()], "labels": labels}
+
+    def train_pan(self) -> Race:
+        encoder = twin(SMALL, self.runs)
+        job = self._hard_job(encoder, 40)
         runners = [self._peer("Trainer", "train-pan-peer", **job), self._ours("Pair model", "train-pan-ours", **job)]
-        return Race("Train MiniLM on hard pairs", len(labels), runners, 3 * flops_a_token(encoder))
+        return Race("Train MiniLM on hard pairs", len(job["labels"]), runners, 3 * flops_a_token(encoder))
+
+    def train_lora(self) -> Race:
+        encoder = twin(BASE, self.runs)
+        job = self._hard_job(encoder, 8)
+        runners = [self._ours("Pair model", "train-lora", **job, settings={"lora_rank": 16})]
+        if int8_training.is_fast_on(torch.device(self.device)):
+            settings = {"lora_rank": 16, "int8_training": True}
+            runners.append(self._ours("The same, `int8_training`", "train-int8", **job, settings=settings))
+        return Race("Train LoRA on roberta-base, hard pairs", len(job["labels"]), runners, 2 * flops_a_token(encoder))
 
     def evaluation(self) -> Race:
         data, output = self.data / "pan24", self.runs / "random"
@@ -172,4 +187,4 @@ class Races:
         return Race("Predict patent rows, whole process", len(rows), [runner])
 
 
-NAMES = ("pairs", "shipped", "patents", "train_pan", "train_patents", "evaluation", "patents_shipped")
+NAMES = ("pairs", "shipped", "patents", "train_pan", "train_lora", "train_patents", "evaluation", "patents_shipped")

@@ -1,0 +1,71 @@
+"""LoRA training with 8-bit products, against peft's float32."""
+
+import pytest
+import torch
+
+import uspppm
+from spanscore import int8_training
+from spanscore.optimiser import Optimiser
+
+import tiny
+from helpers import make_examples, make_model, weight_hashes
+
+EXAMPLES = make_examples(7)
+
+
+def adapted(encoder, **keys):
+    model = make_model(encoder, lora_rank=2, lora_alpha=6, **keys)
+    with torch.no_grad():
+        for name, parameter in model.trainable().items():
+            if "lora_B" in name:
+                parameter.normal_(std=0.05)
+    return model
+
+
+def logits_and_gradients(model):
+    model.zero_grad()
+    batch = model.collate(EXAMPLES)
+    logits = model(batch)[batch.token_labels() >= 0]
+    logits.sum().backward()
+    gradients = [torch.cat([p.grad.flatten() for n, p in model.trainable().items() if f"lora_{k}" in n]) for k in "AB"]
+    return logits.detach(), *gradients
+
+
+@pytest.mark.parametrize("keys", [{}, {"lora_layers": 1}, {"gradient_checkpointing": True}])
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_training_is_close_and_prediction_is_exact(encoders, family, keys):
+    plain, model = adapted(encoders[family], **keys), adapted(encoders[family], **keys)
+    int8_training.attach(model, EXAMPLES[:3])
+    for found, expected in zip(logits_and_gradients(model.train()), logits_and_gradients(plain.train()), strict=True):
+        assert 0 < (found - expected).norm() < 0.05 * expected.norm()
+    torch.testing.assert_close(logits_and_gradients(model.eval()), logits_and_gradients(plain.eval()), atol=0, rtol=0)
+
+
+def train(folder, encoder, **keys):
+    overrides = tiny.settings(encoder, lora_rank=2, batch_size=16, **keys)
+    data = tiny.EXAMPLES / "uspppm"
+    uspppm.train("quick", data, folder, folds=[0], overrides=overrides, device="cpu", checkpoint_minutes=0)
+    return weight_hashes(folder)
+
+
+def test_a_resumed_run_gives_the_same_bytes(encoders, tmp_path, monkeypatch):
+    monkeypatch.setattr(int8_training, "is_fast_on", lambda device: True)
+    encoder, step = encoders["bert"], Optimiser.step
+
+    def stop_at_the_second(optimiser, *arguments, **keywords):
+        if optimiser.adam.state:
+            raise KeyboardInterrupt
+        return step(optimiser, *arguments, **keywords)
+
+    whole = train(tmp_path / "whole", encoder, int8_training=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(Optimiser, "step", stop_at_the_second)
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path / "broken", encoder, int8_training=True)
+    assert train(tmp_path / "broken", encoder, int8_training=True) == whole != train(tmp_path / "plain", encoder)
+
+
+def test_other_hardware_says_that_it_trains_in_floats(encoders, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(int8_training, "is_fast_on", lambda device: False)
+    assert train(tmp_path / "a", encoders["bert"], int8_training=True) == train(tmp_path / "b", encoders["bert"])
+    assert "trains in floating point" in caplog.text
