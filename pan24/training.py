@@ -52,7 +52,7 @@ class Level:
         """With `rotate_shares`, each epoch goes on through a level where the one before it stopped."""
         if not self.recipe.rotate_shares:
             return list(self.training)
-        chosen = []
+        chosen: list[Document] = []
         for level, count in Counter(document.level for document in self.training).items():
             pool = [document for document in (*self.training, *self.skipped) if document.level == level]
             chosen += islice(cycle(pool), (epoch - 1) * count, epoch * count)

@@ -7,6 +7,7 @@ encoder, and keeps the pass that skips padding.
 import logging
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -52,9 +53,12 @@ _CHECKING_TEXTS = (
 
 
 class Int8Linear(nn.Module):
-    """`reach` is the largest size that each input has been seen to take."""
+    """`reach` is the largest size that each input has been seen to take.
 
-    def __init__(self, linear: nn.Linear, reach: torch.Tensor) -> None:
+    A pass's tokens share one scale, unless `by_token` gives each its own: slower, with about half the error.
+    """
+
+    def __init__(self, linear: nn.Linear, reach: torch.Tensor, *, by_token: bool = False) -> None:
         super().__init__()
         weight = linear.weight.detach()
         # A few inputs are far larger than the rest. The weights take over a part of that range.
@@ -68,10 +72,21 @@ class Int8Linear(nn.Module):
             "bias": torch.zeros_like(step) if linear.bias is None else linear.bias.detach(),
         }
         make, number = onnx.helper, onnx.TensorProto.FLOAT
-        nodes = [
-            make.make_node("Mul", ["x", "shrink"], ["even"]),
-            make.make_node("DynamicQuantizeMatMul", ["even", "weight", "step", "", "bias"], ["y"], domain=_DOMAIN),
-        ]
+        node, product = make.make_node, partial(make.make_node, "DynamicQuantizeMatMul", domain=_DOMAIN)
+        nodes = [node("Mul", ["x", "shrink"], ["even"])]
+        if by_token:
+            constants["least"] = torch.tensor(1e-20)
+            nodes += [
+                node("Abs", ["even"], ["sizes"]),
+                node("ReduceMax", ["sizes"], ["largest"], axes=[1]),
+                node("Max", ["largest", "least"], ["scale"]),
+                node("Div", ["even", "scale"], ["scaled"]),
+                product(["scaled", "weight", "step"], ["small"]),
+                node("Mul", ["small", "scale"], ["full"]),
+                node("Add", ["full", "bias"], ["y"]),
+            ]
+        else:
+            nodes.append(product(["even", "weight", "step", "", "bias"], ["y"]))
         graph = make.make_graph(
             nodes,
             "linear",
@@ -100,21 +115,22 @@ def convert(model: SpanModel, where: str) -> None:
     """Turn the encoder's linear maps to int8, and refuse if that changes what it gives for some fixed texts."""
     checks = _examples(model, _CHECKING_TEXTS)
     vectors, scores = _read(model, checks)
-    for name, reach in _reaches(model).items():
-        parent, _, child = name.rpartition(".")
-        owner = model.encoder.get_submodule(parent)
-        setattr(owner, child, Int8Linear(getattr(owner, child), reach))
+    linears = {name: (model.encoder.get_submodule(name), reach) for name, reach in _reaches(model).items()}
     model.side_by_side = True
-    new_vectors, new_scores = _read(model, checks)
-    vector_drift = np.sqrt((new_vectors - vectors).var(0).sum() / vectors.var(0).sum())
-    score_drift = np.abs(new_scores - scores).mean()
-    found = f"its vectors move by {vector_drift:.1%} of their spread and its scores by {score_drift:.3f}"
-    if not (vector_drift <= VECTOR_DRIFT and score_drift <= SCORE_DRIFT):
-        raise SpanscoreError(
-            f"{where}: drifts in int8: {found}, and the limits are {VECTOR_DRIFT:.0%} and {SCORE_DRIFT}. "
-            "Use --backend torch."
-        )
-    log.info("%s: in int8, %s.", where, found)
+    for by_token in (False, True):
+        for name, (linear, reach) in linears.items():
+            model.encoder.set_submodule(name, Int8Linear(cast(nn.Linear, linear), reach, by_token=by_token))
+        new_vectors, new_scores = _read(model, checks)
+        vector_drift = np.sqrt((new_vectors - vectors).var(0).sum() / vectors.var(0).sum())
+        score_drift = np.abs(new_scores - scores).mean()
+        found = f"its vectors move by {vector_drift:.1%} of their spread and its scores by {score_drift:.3f}"
+        if vector_drift <= VECTOR_DRIFT and score_drift <= SCORE_DRIFT:
+            log.info("%s: in int8%s, %s.", where, ", with a scale for each token" * by_token, found)
+            return
+    raise SpanscoreError(
+        f"{where}: drifts in int8: {found}, and the limits are {VECTOR_DRIFT:.0%} and {SCORE_DRIFT}. "
+        "Use --backend torch."
+    )
 
 
 def _read(model: SpanModel, examples: Sequence[Example]) -> tuple[NDArray[np.float32], NDArray[np.float64]]:

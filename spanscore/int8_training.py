@@ -103,5 +103,6 @@ def _forward(module: Any, frozen: _Frozen, inputs: torch.Tensor) -> torch.Tensor
         exact: torch.Tensor = type(module).forward(module, inputs)
         return exact
     down, up = module.lora_A["default"].weight, module.lora_B["default"].weight * module.scaling["default"]
-    rows: torch.Tensor = _Adapted.apply(inputs.flatten(0, -2).contiguous(), down, up, frozen)
+    step: Any = _Adapted
+    rows: torch.Tensor = step.apply(inputs.flatten(0, -2).contiguous(), down, up, frozen)
     return rows.view(*inputs.shape[:-1], -1)

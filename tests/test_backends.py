@@ -42,6 +42,28 @@ def test_an_int8_map_is_close_even_with_a_huge_input():
         assert 0 < error.std() < 0.03 * linear(inputs).std()
 
 
+def test_a_scale_for_each_token_spares_the_others_a_huge_one():
+    torch.manual_seed(0)
+    linear, inputs = torch.nn.Linear(64, 32), torch.randn(50, 64)
+    inputs[0] *= 100
+    inputs[1] = 0
+    with torch.no_grad():
+        shared, own = (int8.Int8Linear(linear, torch.ones(64), by_token=by)(inputs) for by in (False, True))
+        expected = linear(inputs)[1:]
+        assert (own[1:] - expected).std() < 0.03 * expected.std() < 0.1 * (shared[1:] - expected).std()
+
+
+def test_a_model_that_drifts_with_one_scale_gets_one_for_each_token(encoders, caplog):
+    model = make_model(encoders["bert"]).eval()
+    # One token's inputs to a map become huge.
+    model.encoder.encoder.layer[0].intermediate.register_forward_hook(
+        lambda module, inputs, output: torch.cat([output[:1] * 1000, output[1:]])
+    )
+    with caplog.at_level("INFO", "spanscore"):
+        int8.convert(model, "bert")
+    assert "with a scale for each token" in caplog.text
+
+
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_int8_on_two_threads_is_close_to_float32(encoders, family):
     model, examples = make_model(encoders[family]).eval(), make_examples(12)
