@@ -208,7 +208,7 @@ def test_training_pairs_are_those_that_the_truth_decides(encoders):
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_training_and_prediction_both_read_each_paragraph_alone(encoders, family):
-    recipe = Recipe.load("default", tiny.settings(encoders[family], lora_rank=0))
+    recipe = Recipe.load("default", tiny.settings(encoders[family], lora_rank=0, int8_training=False))
     model = SpanModel.pretrained(encoders[family], load_tokenizer(encoders[family]), recipe, 0.5).eval()
     layout, texts = ParagraphLayout(model.tokenizer, recipe), ["a lid", "the hinged cover of a box", "x"]
 
