@@ -1,24 +1,29 @@
 """The models inside the packages."""
 
+import shutil
+
 import pytest
 
-import uspppm
+import pan24.prediction
+import pan24.recipe
+import uspppm.prediction
+import uspppm.recipe
 from evaluator import evaluate
 from spanscore.audit import file_checks
 from spanscore.manifest import Manifest
-from uspppm.prediction import SHIPPED
-from uspppm.recipe import Recipe
 
 import tiny
 
 PATENTS = tiny.EXAMPLES / "uspppm"
 
 
-def test_the_patent_model_is_whole_small_and_from_the_default_recipe():
-    manifest = Manifest.read(SHIPPED, "uspppm")
-    assert [check.status for check in file_checks(SHIPPED, manifest)] == ["equal"]
-    assert sum((SHIPPED / name).stat().st_size for name in manifest.files) < 25e6
-    assert Recipe.from_dict(manifest.recipe, "stored") == Recipe.load("default")
+@pytest.mark.parametrize("task", [pan24, uspppm])
+def test_the_model_is_whole_small_and_from_the_default_recipe(task):
+    folder, recipe = task.prediction.SHIPPED, task.recipe.Recipe
+    manifest = Manifest.read(folder, task.recipe.TASK)
+    assert [check.status for check in file_checks(folder, manifest)] == ["equal"]
+    assert sum((folder / name).stat().st_size for name in manifest.files) < 25e6
+    assert recipe.from_dict(manifest.recipe, "stored") == recipe.load("default")
     assert len(manifest.commit) == 40
 
 
@@ -28,6 +33,13 @@ def test_the_patent_model_needs_no_flag_and_knows_its_task(tmp_path):
     assert result["scores"]["pearson"] > 0.8
 
 
-def test_pan24_says_that_it_needs_a_model(run, tmp_path):
-    result = run("pan24", "-i", tiny.EXAMPLES / "pan24", "-o", tmp_path / "out", "--split", "train", code=2)
-    assert "Train one with `pan24 train`" in result.stderr
+@pytest.mark.hub
+@pytest.mark.data
+@pytest.mark.parametrize("backend", ["torch", "int8"])
+def test_the_pan_model_needs_no_flag_and_knows_its_task(real_pan, tmp_path, backend):
+    (tmp_path / "hard").mkdir()
+    for path in real_pan.glob("*/hard/validation/problem-[1-3]?.txt"):
+        shutil.copy(path, tmp_path / "hard")
+    assert pan24.predict(tmp_path / "hard", tmp_path / "out", backend=backend) == 30
+    # Guessing gives about 0.5.
+    assert evaluate(tmp_path / "out", real_pan, split="validation", subset=True)["scores"]["hard"] > 0.65
