@@ -17,7 +17,9 @@ from evaluator.layout import LEVELS, PROBLEM, survey
 from evaluator.metrics import macro_f1
 from pan24.pairs import PairLayout
 from pan24.paragraphs import layout_of
+from pan24.prediction import SHIPPED
 from pan24.recipe import TASK, THRESHOLD, Recipe
+from spanscore.ensemble import model_folder
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.examples import Example
 from spanscore.files import StrPath, content_hash
@@ -153,10 +155,11 @@ def train_levels(
     output: Path,
     device: str,
     checkpoint_minutes: float = math.inf,
+    start_from: Path | None = None,
 ) -> Manifest:
     from spanscore.runs import train_members
 
-    train_encoder = partial(train_members, device=device, checkpoint_minutes=checkpoint_minutes)
+    train_encoder = partial(train_members, device=device, checkpoint_minutes=checkpoint_minutes, start_from=start_from)
     if not recipe.topic_encoder:
         return train_encoder(output, TASK, recipe, hashes, jobs, _summarise)
 
@@ -166,7 +169,7 @@ def train_levels(
     run = StackerRun(recipe, device)
     train_encoder(output, TASK, recipe, {**hashes, "topic encoder": run.encoder_hash}, jobs, _summarise)
     (job,) = jobs
-    run.add_to(output, [*job.training, *job.skipped], job.held_out, _summarise)
+    run.add_to(output, [*job.training, *job.skipped], job.held_out, _summarise, start_from)
     return Manifest.read(output, TASK)
 
 
@@ -180,10 +183,11 @@ def train(
     keep_blank_lines: bool = False,
     device: str = "auto",
     checkpoint_minutes: float = 5.0,
+    start_from: StrPath | None = None,
 ) -> dict[str, Any]:
     """Train on the levels in `data`, or only on `level`, and return each member's held-out score.
 
-    The same call resumes a stopped run and skips finished levels.
+    The same call resumes a stopped run and skips finished levels. `start_from` is the flag `--from`.
     """
     settings = Recipe.load(recipe, overrides)
     jobs, hashes = plan_jobs(*read_data(data, settings, level, keep_blank_lines=keep_blank_lines), settings, str(data))
@@ -192,4 +196,5 @@ def train(
             f"{data}: has no {', '.join(LEVELS)} folders, and this recipe trains one model a level. "
             "Name the level with --level, or use --set per_level=false."
         )
-    return train_levels(settings, jobs, hashes, Path(output), device, checkpoint_minutes).scores
+    earlier = None if start_from is None else model_folder(start_from, SHIPPED, TASK)
+    return train_levels(settings, jobs, hashes, Path(output), device, checkpoint_minutes, earlier).scores

@@ -16,13 +16,17 @@ Weights = dict[str, torch.Tensor]
 
 @dataclass
 class RunState:
-    """Where a run stands. `kept_epoch` and `kept_score` describe the weights that it will keep."""
+    """Where a run stands. `kept_epoch` and `kept_score` describe the weights that it will keep.
+
+    `earlier` is the training record of the finished model that it went on from, if any.
+    """
 
     step: int = 0
     seconds: float = 0.0
     kept_epoch: int = 0
     kept_score: float | None = None
     log: list[dict[str, Any]] = field(default_factory=list)
+    earlier: dict[str, Any] | None = None
 
 
 def save(path: Path, optimiser: Optimiser, state: RunState, best: Weights) -> None:

@@ -106,6 +106,7 @@ training_options = options(
     click.option("--data", required=True, type=PATH, help="The training data, unpacked or as downloaded."),
     click.option("-o", "--output", required=True, type=PATH, help="The model folder. A stopped run in it resumes."),
     click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", callback=_overrides, help="Change a key."),
+    click.option("--from", "start_from", metavar="MODEL", help="A finished model to train extra_epochs on from."),
     click.option("--checkpoint-minutes", default=5.0, type=click.FloatRange(min=0), help="Time between checkpoints."),
     device_option,
 )

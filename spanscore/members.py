@@ -16,6 +16,7 @@ from spanscore.tokenizer import Tokenizer
 
 _ADAPTER = "adapter.safetensors"
 _HEAD = "head.safetensors"
+_WEIGHTS = "model.safetensors"
 
 
 def save_member(model: SpanModel, folder: Path, pretrained: Path) -> None:
@@ -28,14 +29,25 @@ def save_member(model: SpanModel, folder: Path, pretrained: Path) -> None:
         write_tensors(folder / _ADAPTER, lora.extract(model.encoder))
     else:
         config = model.encoder.config
-        write_tensors(folder / "model.safetensors", model.encoder.state_dict())
+        write_tensors(folder / _WEIGHTS, model.encoder.state_dict())
     write_json(folder / "config.json", json.loads(config.to_json_string()))
+
+
+def restore_member(model: SpanModel, folder: Path) -> None:
+    """Undo `save_member` into a `model` of the same recipe, whose adapter stays apart and trainable."""
+    model.head.load_state_dict(read_tensors(folder / _HEAD)[0])
+    if not model.recipe.lora_rank:
+        model.encoder.load_state_dict(read_tensors(folder / _WEIGHTS)[0])
+        return
+    adapter = read_tensors(folder / _ADAPTER)[0]
+    for name, parameter in lora.extract(model.encoder).items():
+        parameter.data.copy_(adapter[name])
 
 
 def load_member(folder: Path, manifest: Manifest, member: Member, recipe: Recipe, device: torch.device) -> SpanModel:
     """Load `member` for prediction, after checking its files' hashes, and check its probes."""
     own = folder / member.name
-    needed = ["config.json", "tokenizer.json", _HEAD, _ADAPTER if member.base else "model.safetensors"]
+    needed = ["config.json", "tokenizer.json", _HEAD, _ADAPTER if member.base else _WEIGHTS]
     manifest.require_intact(folder, [*(f"{member.name}/{name}" for name in needed), *manifest.files_of(member)])
     tokenizer = Tokenizer.from_file(own / "tokenizer.json")
     weights = hub.locate_base(folder, member.base) if member.base else own

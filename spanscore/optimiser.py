@@ -52,7 +52,6 @@ class Optimiser:
         self.budget = TokenBudget(recipe.micro_batch_tokens)
         # accelerate fixes its precision once a process, which a notebook with two recipes cannot use.
         self.dtype = choose_dtype(recipe.precision, model.device)
-        self.scaler = torch.amp.GradScaler(model.device.type, enabled=self.dtype == torch.float16)
         groups = [
             {
                 "params": [parameter],
@@ -64,6 +63,12 @@ class Optimiser:
         self.adam = torch.optim.AdamW(
             groups, betas=(recipe.adam_beta1, recipe.adam_beta2), eps=recipe.adam_epsilon, fused=True
         )
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all but the weights, which are all that a finished model keeps."""
+        self.adam.state.clear()
+        self.scaler = torch.amp.GradScaler(self.model.device.type, enabled=self.dtype == torch.float16)
 
     def step(self, examples: Sequence[Example], seed: int, factor: float, *, adversarial: bool) -> StepResult:
         """Update the weights from `examples`, which every process is given whole."""

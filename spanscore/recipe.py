@@ -65,6 +65,7 @@ class Recipe:
     lora_layers: Natural = 0
 
     epochs: Count = 1
+    extra_epochs: Natural = 0
     keep: Literal["last", "best"] = "last"
     score_epochs: Literal["all", "last"] = "all"
     batch_size: Count = 32
@@ -100,6 +101,8 @@ class Recipe:
             yield "lora_layers needs a lora_rank above 0"
         if self.keep == "best" and self.score_epochs != "all":
             yield 'keep = "best" needs score_epochs = "all"'
+        if self.keep == "best" and self.extra_epochs:
+            yield 'extra_epochs needs keep = "last"'
         if self.int8_training and (not self.lora_rank or self.precision != "auto"):
             yield 'int8_training needs a lora_rank above 0 and precision = "auto"'
 

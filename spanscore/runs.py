@@ -14,6 +14,7 @@ import torch
 from accelerate import Accelerator
 
 from spanscore import encoders, hub, int8_training, probes, provenance
+from spanscore.continuation import Earlier
 from spanscore.devices import choose_device, keep_freed_memory
 from spanscore.examples import Example
 from spanscore.files import atomic, content_hash
@@ -61,8 +62,12 @@ def train_members(
     *,
     device: str,
     checkpoint_minutes: float,
+    start_from: Path | None = None,
 ) -> Manifest:
-    """Train those of `jobs` that `folder` lacks. `summarise` updates the manifest after each."""
+    """Train those of `jobs` that `folder` lacks. `summarise` updates the manifest after each.
+
+    `start_from` is a finished model of fewer extra epochs, whose epochs are not trained again.
+    """
     workspace = Workspace(folder, task)
     workspace.require_compatible(recipe, data)
     target = choose_device(device)
@@ -77,6 +82,7 @@ def train_members(
     tokenizer = encoders.load_tokenizer(pretrained)
     hashes = hub.weight_hashes(pretrained)
     data = {**data, "encoder": content_hash(hashes.values())}
+    earlier = start_from and Earlier(start_from, task, recipe, data, [job.name for job in jobs])
     origin = {"commit": provenance.commit(), "versions": provenance.versions()}
 
     for job in jobs:
@@ -100,6 +106,7 @@ def train_members(
                 work=work,
                 accelerator=accelerator,
                 checkpoint_seconds=checkpoint_minutes * 60,
+                start=earlier.restore(model, job.name) if earlier else None,
             )
             if main:
                 staged = workspace.stage(job.name)
@@ -119,6 +126,7 @@ def train_members(
                         "seconds": round(state.seconds),
                         "hardware": describe_hardware(target, accelerator.num_processes),
                         **origin,
+                        **({"earlier": state.earlier} if state.earlier else {}),
                     },
                 )
                 workspace.add(member, staged, summarise)

@@ -39,16 +39,17 @@ def fit(
     work: Path,
     accelerator: Accelerator,
     checkpoint_seconds: float,
+    start: RunState | None = None,
 ) -> RunState:
-    """Train on `examples(epoch)`, resuming from `work`, and leave the kept weights in `model`."""
+    """Train on `examples(epoch)`, resuming from `work` or else `start`, and leave the kept weights in `model`."""
     recipe, main = model.recipe, accelerator.is_main_process
     optimiser = Optimiser(model, accelerator)
-    state, best = RunState(), Weights()
+    state, best = start or RunState(), Weights()
 
     def plan(epoch: int) -> list[list[Example]]:
         return updates(examples(epoch), recipe, derive(recipe.seed, name, "epoch", epoch))
 
-    epochs = range(1, recipe.epochs + 1)
+    epochs = range(1, recipe.epochs + recipe.extra_epochs + 1)
     lengths = [len(plan(epoch)) for epoch in epochs]
     steps = sum(lengths)
     if (work / CHECKPOINT).exists():
@@ -70,8 +71,12 @@ def fit(
             first, end = sum(lengths[: epoch - 1]), sum(lengths[:epoch])
             if state.step >= end:
                 continue
+            # The first epochs share one schedule, and each extra one has its own.
+            opening, closing = (first, end) if epoch > recipe.epochs else (0, sum(lengths[: recipe.epochs]))
+            if state.step == opening:
+                optimiser.restart()
             for update in plan(epoch)[state.step - first :]:
-                factor = rate_factor(recipe, state.step, steps)
+                factor = rate_factor(recipe, state.step - opening, closing - opening)
                 try:
                     result = optimiser.step(
                         update,
@@ -95,11 +100,11 @@ def fit(
                     record(epoch=epoch, rate=recipe.learning_rate * factor, loss=loss, running_r=r)
                     bar.note = f"epoch {epoch}, loss {loss:.4f}, running r {r}"
                     losses.clear()
-                if state.step == end and (recipe.score_epochs == "all" or end == steps):
+                if state.step == end and (recipe.score_epochs == "all" or end == closing):
                     score = validate(model)
                     record(epoch=epoch, held_out=score)
                     if score is not None:
-                        log.info("%s: epoch %d of %d, held-out score %.4f.", name, epoch, recipe.epochs, score)
+                        log.info("%s: epoch %d of %d, held-out score %.4f.", name, epoch, len(epochs), score)
                     if recipe.keep == "last" or state.kept_score is None or (score or -1) > state.kept_score:
                         state.kept_epoch, state.kept_score = epoch, score
                         # The last epoch's weights are in the model anyway.

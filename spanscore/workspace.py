@@ -13,6 +13,14 @@ from spanscore.manifest import MANIFEST, WORK, Manifest, Member, Stage
 from spanscore.recipe import Recipe
 
 
+def differences(folder: Path, manifest: Manifest, recipe: Recipe, data: Mapping[str, str]) -> list[str]:
+    """How the run in `folder` differs from one of `recipe` on `data`."""
+    # Through the recipe class, so that keys added since get their defaults.
+    stored = vars(type(recipe).from_dict(manifest.recipe or {}, str(folder / MANIFEST)))
+    changes = [f"{k}: {stored[k]!r} there, {v!r} here" for k, v in recipe.stored().items() if stored[k] != v]
+    return changes + [f"{k}: different content" for k, v in data.items() if manifest.data.get(k, v) != v]
+
+
 class Workspace:
     """Unfinished work lies in `.work/`. A member exists once the manifest lists it."""
 
@@ -35,11 +43,7 @@ class Workspace:
             return
         if manifest.recipe is None:
             raise SpanscoreError(f"{self.folder}: holds a blend. Choose another folder.")
-        # Through the recipe class, so that keys added since get their defaults.
-        stored = vars(type(recipe).from_dict(manifest.recipe, str(self.folder / MANIFEST)))
-        changes = [f"{k}: {stored[k]!r} there, {v!r} here" for k, v in recipe.stored().items() if stored[k] != v]
-        changes += [f"{k}: different content" for k, v in data.items() if manifest.data.get(k, v) != v]
-        if changes:
+        if changes := differences(self.folder, manifest, recipe, data):
             raise SpanscoreError(
                 f"{self.folder}: holds a run of another recipe or other data. Choose another folder.{bullets(changes)}"
             )

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from evaluator.metrics import Floats, pearson
 from evaluator.phrases import Phrases, Row, read_phrases
+from spanscore.ensemble import model_folder
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.examples import Example
 from spanscore.files import StrPath, content_hash, write_json
@@ -20,6 +22,7 @@ from spanscore.tokenizer import Tokenizer
 from uspppm.cpc import read_titles
 from uspppm.layouts import Items, Layout
 from uspppm.out_of_fold import HeldOut, summarise, write_out_of_fold
+from uspppm.prediction import SHIPPED
 from uspppm.recipe import CONTEXTS, TASK, Recipe
 
 if TYPE_CHECKING:
@@ -125,6 +128,7 @@ def train_folds(
     output: Path,
     device: str,
     checkpoint_minutes: float = math.inf,
+    start_from: Path | None = None,
 ) -> Manifest:
     from spanscore.runs import train_members
     from uspppm.folds import assign_folds
@@ -132,9 +136,8 @@ def train_folds(
     rows, fold_of = sorted_rows(phrases), assign_folds(phrases, recipe.folds, recipe.fold_seed)
     hashes = {"train": data_hash(rows), "titles": content_hash(titles.items()), "folds": folds_hash(fold_of)}
     jobs = [Fold(number, rows, fold_of, recipe, titles) for number in numbers]
-    return train_members(
-        output, TASK, recipe, hashes, jobs, summarise, device=device, checkpoint_minutes=checkpoint_minutes
-    )
+    run = partial(train_members, device=device, checkpoint_minutes=checkpoint_minutes, start_from=start_from)
+    return run(output, TASK, recipe, hashes, jobs, summarise)
 
 
 def train(
@@ -147,10 +150,11 @@ def train(
     overrides: Mapping[str, object] | None = None,
     device: str = "auto",
     checkpoint_minutes: float = 5.0,
+    start_from: StrPath | None = None,
 ) -> dict[str, Any]:
     """Train `folds` (all, by default) into the model folder `output` and return its scores.
 
-    The same call resumes a stopped run and skips finished folds.
+    The same call resumes a stopped run and skips finished folds. `start_from` is the flag `--from`.
     """
     settings = Recipe.load(recipe, overrides)
     if settings.keep == "best":
@@ -160,4 +164,5 @@ def train(
         raise UsageError(f"There is no fold {outside[0]}: this recipe has folds 0 to {settings.folds - 1}.")
     phrases = read_phrases(data, labelled=True)
     titles = _titles(settings, cpc, phrases)
-    return train_folds(settings, phrases, titles, numbers, Path(output), device, checkpoint_minutes).scores
+    earlier = None if start_from is None else model_folder(start_from, SHIPPED, TASK)
+    return train_folds(settings, phrases, titles, numbers, Path(output), device, checkpoint_minutes, earlier).scores

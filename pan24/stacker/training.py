@@ -16,7 +16,7 @@ from pan24.stacker.features import describe, rarity
 from pan24.stacker.fitting import fit_mixing, fit_networks
 from pan24.stacker.model import Stacker
 from pan24.stacker.prediction import encoder_scores
-from pan24.stacker.storage import save_stacker
+from pan24.stacker.storage import load_stacker, save_stacker
 from pan24.stacker.topics import Topics
 from spanscore import encoders, hub, provenance
 from spanscore.files import content_hash
@@ -48,6 +48,7 @@ class StackerRun:
         training: Sequence[Document],
         held_out: Sequence[Document],
         summarise: Callable[[Path, Manifest], None],
+        start_from: Path | None = None,
     ) -> None:
         if int(os.environ.get("RANK", "0")):
             return
@@ -58,7 +59,12 @@ class StackerRun:
                 return
             self.topics.model.to(self.runtime.device)
             work = workspace.work(NAME)
-            stacker, seconds = self.networks(training, work)
+            if start_from and (earlier := Manifest.read(start_from, TASK)).stage:
+                # The networks do not depend on the encoder, so only the mixing is fitted again.
+                stacker = load_stacker(start_from, earlier, earlier.stage, torch.device("cpu"))[0]
+                seconds = earlier.stage.training["seconds"]
+            else:
+                stacker, seconds = self.networks(training, work)
             topics = self.topics.saved([text for document in held_out for text in document.paragraphs], work)
             started = time.monotonic()
             scores = mix(stacker, topics, held_out, folder, self.runtime)

@@ -1,0 +1,41 @@
+"""Taking up a finished model's training, for the extra epochs that it has not had."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from spanscore.checkpoints import RunState
+from spanscore.ensemble import open_model
+from spanscore.errors import SpanscoreError, bullets
+from spanscore.manifest import MANIFEST
+from spanscore.members import restore_member
+from spanscore.model import SpanModel
+from spanscore.recipe import Recipe
+from spanscore.training import METRICS
+from spanscore.workspace import differences
+
+
+class Earlier:
+    """A model that `recipe` passes through on its way, with the members `names`."""
+
+    def __init__(self, folder: Path, task: str, recipe: Recipe, data: Mapping[str, str], names: Iterable[str]) -> None:
+        self.folder, self.manifest = folder, open_model(folder, task)
+        if self.manifest.recipe is None:
+            raise SpanscoreError(f"{folder}: a blend cannot be trained further. Give one of its models to --from.")
+        done = type(recipe).from_dict(self.manifest.recipe, str(folder / MANIFEST)).extra_epochs
+        self.members = {member.name: member for member in self.manifest.members}
+        faults = differences(folder, self.manifest, replace(recipe, extra_epochs=done), data)
+        faults += [f"{name}: not trained there" for name in names if name not in self.members]
+        if recipe.extra_epochs <= done:
+            faults.append(f"extra_epochs: {done} there, so use --set extra_epochs={done + 1} or more")
+        if faults:
+            raise SpanscoreError(f"{folder}: --from needs a model of the same recipe and data.{bullets(faults)}")
+        self.manifest.require_intact(folder, self.manifest.files)
+
+    def restore(self, model: SpanModel, name: str) -> RunState:
+        """Give the untrained `model` the member's weights, and return where its run ended."""
+        restore_member(model, self.folder / name)
+        lines = (self.folder / name / METRICS).read_text(encoding="utf-8").splitlines()
+        record = self.members[name].training
+        return RunState(record["steps"], record["seconds"], log=[json.loads(line) for line in lines], earlier=record)
