@@ -36,10 +36,11 @@ def _scores(row: Row, *, sliced: bool) -> Grid:
 
 def _tests(row: Row) -> Grid:
     labels = [system["label"] for system in row["systems"]]
-    return [["A", "B", "A - B", "p (Holm)"]] + [
-        [labels[test["first"]], labels[test["second"]], figure(test["difference"]), figure(test["p_holm"])]
-        for test in row["measured"]["comparisons"]
-    ]
+    grid = [["Level", "A", "B", "A - B", "p (Holm)"]]
+    for test in row["measured"]["comparisons"]:
+        systems = labels[test["first"]], labels[test["second"]]
+        grid.append([test["score"], *systems, figure(test["difference"]), figure(test["p_holm"])])
+    return grid if len({line[0] for line in grid[1:]}) > 1 else [line[1:] for line in grid]
 
 
 def section(name: str, row: Row) -> str:
