@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from transformers import PreTrainedModel
 
-from spanscore import encoders, lora, packing
+from spanscore import encoders, lora, onednn, packing
 from spanscore.batching import Batch, collate
 from spanscore.errors import SpanscoreError
 from spanscore.examples import Example
@@ -27,6 +27,7 @@ class SpanModel(nn.Module):
 
     def __init__(self, encoder: PreTrainedModel, tokenizer: Tokenizer, recipe: Recipe) -> None:
         super().__init__()
+        onednn.attach(encoder)
         self.encoder = encoder
         self.tokenizer = tokenizer
         self.recipe = recipe

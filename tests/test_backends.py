@@ -8,7 +8,7 @@ import torch
 
 import pan24
 import uspppm
-from spanscore import SpanscoreError, cores, int8, packing
+from spanscore import SpanscoreError, cores, int8, onednn, packing
 from spanscore.prediction import score
 
 import tiny
@@ -30,6 +30,24 @@ def test_skipping_padding_changes_no_logit_or_gradient(encoders, family, monkeyp
     packed = run()
     monkeypatch.setattr(packing, "suits", lambda *arguments: False)
     torch.testing.assert_close(packed, run(), atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_onednn_predicts_the_same_and_stays_out_of_training(encoders, family, monkeypatch):
+    def build(faster):
+        monkeypatch.setattr(onednn, "is_faster", lambda: faster)
+        return make_model(encoders[family])
+
+    plain, fast, examples, calls, linear = build(False), build(True), make_examples(7), [], onednn.linear
+    fast.load_state_dict(plain.state_dict())
+    monkeypatch.setattr(onednn, "linear", lambda *arguments: calls.append(1) or linear(*arguments))
+    items = 1 + max(span.item for example in examples for span in example.spans)
+    expected = score(plain, examples, items)
+    fast.train()(fast.collate(examples)).sum().backward()
+    assert not calls
+    assert score(fast, examples, items) == pytest.approx(expected, abs=1e-5)
+    assert calls
 
 
 def test_an_int8_map_is_close_even_with_a_huge_input():

@@ -3,7 +3,7 @@
 import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
@@ -13,7 +13,7 @@ from benchmarks.experiments import ROOT
 from benchmarks.processes import run_measured
 from benchmarks.speed.races import NAMES, PEER_BACKENDS, Race, Races, Runner
 from evaluator.summary import markdown_table
-from spanscore import cli, provenance
+from spanscore import cli, onednn, provenance
 from spanscore.devices import choose_device
 from spanscore.files import read_json
 
@@ -31,12 +31,15 @@ HEADER = [
 
 
 def peak_flops(device: torch.device) -> float:
-    """The best float32 rate of a large matrix product."""
+    """The best float32 rate of a large matrix product, by either of torch's libraries."""
     size = 2048 if device.type == "cpu" else 8192
     matrix, times = torch.ones(size, size, device=device), []
-    for _ in range(8):
+    products: list[Callable[..., torch.Tensor]] = [torch.matmul]
+    if device.type == "cpu" and onednn.is_faster():
+        products.append(onednn.linear)
+    for product in products * 8:
         started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
+        product(matrix, matrix)[0, 0].item()
         times.append(time.perf_counter() - started)
     return 2 * size**3 / min(times)
 
