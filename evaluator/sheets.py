@@ -118,6 +118,9 @@ def pan_sheets(
     levels = []
     with ExitStack() as stack:
         found = [find(stack.enter_context(open_source(p)), p, SOLUTION, split=split, level=level) for p in predictions]
+        for source, solutions in zip(predictions, found, strict=True):
+            if all(own.level is None for own in solutions) and len(truths) > 1 and all(t.level for t in truths):
+                raise SpanscoreError(f"{source}: has no level folders, but {truth} has several. Name one with --level.")
         for collection in truths:
             answers, systems = _read_answers(collection.files, faults), []
             name = collection.level or found[0][0].level or UNNAMED_LEVEL

@@ -103,6 +103,12 @@ def test_a_subset_shows_its_coverage(run, pan, tmp_path):
     assert evaluate(part, pan[1], subset=True)["scores"] == {"easy": 1.0}
 
 
+@pytest.mark.parametrize("flags", [[], ["--subset"]])
+def test_flat_solutions_are_not_matched_to_one_of_several_levels(run, pan, tmp_path, flags):
+    flat = answers(tmp_path / "flat", {"solution-problem-1.json": [0, 1]})
+    assert f"{flat}: has no level folders" in run("evaluate", "-p", flat, "-t", pan[1], *flags, code=1).stderr
+
+
 def test_flat_and_nested_folders_meet(pan, tmp_path):
     flat = answers(tmp_path / "flat", {"truth-problem-1.json": [0, 1], "solution-problem-1.json": [0, 1]})
     assert evaluate(flat, flat)["scores"] == {"all": 1.0}

@@ -41,5 +41,6 @@ def test_the_pan_model_needs_no_flag_and_knows_its_task(real_pan, tmp_path, back
     for path in real_pan.glob("*/hard/validation/problem-[1-3]?.txt"):
         shutil.copy(path, tmp_path / "hard")
     assert pan24.predict(tmp_path / "hard", tmp_path / "out", backend=backend) == 30
+    result = evaluate(tmp_path / "out", real_pan, split="validation", level="hard", subset=True)
     # Guessing gives about 0.5.
-    assert evaluate(tmp_path / "out", real_pan, split="validation", subset=True)["scores"]["hard"] > 0.65
+    assert result["scores"]["hard"] > 0.65
