@@ -45,10 +45,15 @@ class Level:
     recipe: Recipe
     skipped: Sequence[Document] = ()
     _warned: bool = field(default=False, init=False)
+    weight = 1.0
 
     @property
     def name(self) -> str:
         return self.route or "all"
+
+    @property
+    def seed_name(self) -> str:
+        return self.name
 
     def documents(self, epoch: int) -> list[Document]:
         """With `rotate_shares`, each epoch goes on through a level where the one before it stopped."""

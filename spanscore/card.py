@@ -19,6 +19,12 @@ def _cell(value: object) -> str:
     return f"{value:.4f}" if isinstance(value, float) else "none" if value is None else str(value)
 
 
+def _toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value)
+
+
 def _table(header: list[str], rows: Iterable[Iterable[object]]) -> str:
     lines = [header, ["---"] * len(header), *([_cell(value) for value in row] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -52,7 +58,7 @@ def write_card(folder: Path, manifest: Manifest) -> None:
         _table(["Input", "SHA-256 of its content"], manifest.data.items()),
     ]
     if manifest.recipe:
-        recipe = "\n".join(f"{key} = {json.dumps(value)}" for key, value in manifest.recipe.items())
+        recipe = "\n".join(f"{key} = {_toml(value)}" for key, value in manifest.recipe.items())
         sections += ["## Recipe", f"```toml\n{recipe}\n```"]
     write_text(folder / CARD, "\n\n".join(sections) + "\n")
     manifest.list_files(folder, CARD)

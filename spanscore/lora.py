@@ -45,6 +45,5 @@ def merge(encoder: nn.Module, adapter: Mapping[str, torch.Tensor], recipe: Recip
     with torch.no_grad():
         for name in _targets(encoder, recipe.lora_layers):
             weight = encoder.get_parameter(f"{name}.weight")
-            weight.addmm_(
-                adapter[f"{name}.lora_B"], adapter[f"{name}.lora_A"], alpha=recipe.lora_alpha / recipe.lora_rank
-            )
+            up, down = adapter[f"{name}.lora_B"].float(), adapter[f"{name}.lora_A"].float()
+            weight.addmm_(up, down, alpha=recipe.lora_alpha / recipe.lora_rank)

@@ -20,13 +20,15 @@ _WEIGHTS = "model.safetensors"
 
 
 def save_member(model: SpanModel, folder: Path, pretrained: Path) -> None:
-    """Write `model`, which was built from the encoder in `pretrained`."""
+    """Write `model`, which was built from the encoder in `pretrained`, and round it to what was written."""
     write_text(folder / "tokenizer.json", model.tokenizer.to_json())
     write_tensors(folder / _HEAD, model.head.state_dict())
     if model.recipe.lora_rank:
         # The base's own config: its embedding table has not grown for the marker yet.
         config = encoders.read_config(pretrained / "config.json", model.recipe.encoder_dropout)
-        write_tensors(folder / _ADAPTER, lora.extract(model.encoder))
+        dtype = torch.float16 if model.recipe.adapter_precision == "fp16" else torch.float32
+        write_tensors(folder / _ADAPTER, {name: t.to(dtype) for name, t in lora.extract(model.encoder).items()})
+        restore_member(model, folder)
     else:
         config = model.encoder.config
         write_tensors(folder / _WEIGHTS, model.encoder.state_dict())

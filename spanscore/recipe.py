@@ -63,6 +63,7 @@ class Recipe:
     lora_rank: Natural = 0
     lora_alpha: Positive = 16.0
     lora_layers: Natural = 0
+    adapter_precision: Literal["fp32", "fp16"] = "fp32"
 
     epochs: Count = 1
     extra_epochs: Natural = 0
@@ -99,6 +100,8 @@ class Recipe:
             yield "rdrop_alpha needs dropout; raise head_dropout or encoder_dropout"
         if self.lora_layers and not self.lora_rank:
             yield "lora_layers needs a lora_rank above 0"
+        if self.adapter_precision != "fp32" and not self.lora_rank:
+            yield 'adapter_precision = "fp16" needs a lora_rank above 0'
         if self.keep == "best" and self.score_epochs != "all":
             yield 'keep = "best" needs score_epochs = "all"'
         if self.keep == "best" and self.extra_epochs:
@@ -112,7 +115,7 @@ class Recipe:
         path = cls._locate(str(source), Path())
         values = cls._read(path, ())
         try:
-            values |= cls._checked(overrides or {}, "--set", from_text=True)
+            values = cls._merged(values, cls._checked(overrides or {}, "--set", from_text=True))
         except SpanscoreError as error:
             raise UsageError(str(error)) from error
         return cls.from_dict(values, str(source))
@@ -153,7 +156,11 @@ class Recipe:
         inherited = {}
         if (parent := values.pop("extends", None)) is not None:
             inherited = cls._read(cls._locate(str(parent), path.parent), (*children, path.resolve()))
-        return inherited | cls._checked(values, str(path))
+        return cls._merged(inherited, cls._checked(values, str(path)))
+
+    @classmethod
+    def _merged(cls, earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+        return earlier | later
 
     @classmethod
     def _checked(cls, values: Mapping[str, object], where: str, *, from_text: bool = False) -> dict[str, Any]:

@@ -40,7 +40,18 @@ class Job(Protocol):
     def name(self) -> str: ...
 
     @property
+    def seed_name(self) -> str:
+        """What its random draws derive from, beside the recipe's seed."""
+
+    @property
     def route(self) -> str | None: ...
+
+    @property
+    def weight(self) -> float: ...
+
+    @property
+    def recipe(self) -> Recipe:
+        """The member's own, which may differ from the folder's."""
 
     def examples(self, tokenizer: Tokenizer, epoch: int) -> Sequence[Example]:
         """The labelled examples of an epoch, counted from 1. The same on every call."""
@@ -50,6 +61,15 @@ class Job(Protocol):
 
     def finish(self, model: SpanModel, kept_score: float | None, folder: Path) -> dict[str, Any]:
         """Write the task's own files into the member's `folder` and return its scores."""
+
+
+class _Source:
+    """The files of a pretrained encoder."""
+
+    def __init__(self, encoder: str) -> None:
+        self.folder = hub.locate(encoder)
+        self.tokenizer = encoders.load_tokenizer(self.folder)
+        self.hashes = hub.weight_hashes(self.folder)
 
 
 def train_members(
@@ -78,10 +98,9 @@ def train_members(
     if target.type == "cpu":
         keep_freed_memory()
 
-    pretrained = hub.locate(recipe.encoder)
-    tokenizer = encoders.load_tokenizer(pretrained)
-    hashes = hub.weight_hashes(pretrained)
-    data = {**data, "encoder": content_hash(hashes.values())}
+    # All of them now, so that a wrong name is found before the hours of training.
+    sources = {name: _Source(name) for name in dict.fromkeys([recipe.encoder, *(job.recipe.encoder for job in jobs)])}
+    data = {**data, "encoder": content_hash(digest for s in sources.values() for digest in s.hashes.values())}
     earlier = start_from and Earlier(start_from, task, recipe, data, [job.name for job in jobs])
     origin = {"commit": provenance.commit(), "versions": provenance.versions()}
 
@@ -92,32 +111,34 @@ def train_members(
             if workspace.has(job.name):
                 log.info("%s: already trained.", job.name)
                 continue
-            torch.manual_seed(derive(recipe.seed, job.name, "weights"))
-            model = _untrained(pretrained, tokenizer, recipe, job, target)
+            own, source = job.recipe, sources[job.recipe.encoder]
+            torch.manual_seed(derive(own.seed, job.seed_name, "weights"))
+            model = _untrained(source, job, target)
             # Only now, so that a recipe that cannot start does not take the folder.
             if main:
                 workspace.claim(recipe, data)
             work = workspace.work(job.name)
             state = fit(
                 model,
-                partial(job.examples, tokenizer),
+                partial(job.examples, source.tokenizer),
                 job.validate,
                 name=job.name,
                 work=work,
                 accelerator=accelerator,
                 checkpoint_seconds=checkpoint_minutes * 60,
                 start=earlier.restore(model, job.name) if earlier else None,
+                seed_name=job.seed_name,
             )
             if main:
                 staged = workspace.stage(job.name)
-                save_member(model, staged, pretrained)
+                save_member(model, staged, source.folder)
                 shutil.copyfile(work / METRICS, staged / METRICS)
                 member = Member(
                     name=job.name,
-                    weight=1.0,
+                    weight=job.weight,
                     route=job.route,
-                    recipe=recipe.stored(),
-                    base=describe_base(recipe.encoder, pretrained, hashes, folder) if recipe.lora_rank else None,
+                    recipe=own.stored(),
+                    base=describe_base(own.encoder, source.folder, source.hashes, folder) if own.lora_rank else None,
                     probes=probes.record(model),
                     scores=job.finish(model, state.kept_score, staged),
                     training={
@@ -135,10 +156,10 @@ def train_members(
     return Manifest.read(folder, task)
 
 
-def _untrained(pretrained: Path, tokenizer: Tokenizer, recipe: Recipe, job: Job, device: torch.device) -> SpanModel:
-    examples = job.examples(tokenizer, 1)
+def _untrained(source: _Source, job: Job, device: torch.device) -> SpanModel:
+    recipe, examples = job.recipe, job.examples(source.tokenizer, 1)
     mean_label = statistics.fmean(span.label for example in examples for span in example.spans)
-    model = SpanModel.pretrained(pretrained, tokenizer, recipe, mean_label).to(device)
+    model = SpanModel.pretrained(source.folder, source.tokenizer, recipe, mean_label).to(device)
     if recipe.pooling == "contrast":
         model.start_contrast(shuffled(examples, recipe.seed, "contrast")[:_CONTRAST_EXAMPLES])
     if recipe.int8_training and int8_training.is_fast_on(device):

@@ -40,14 +40,15 @@ def fit(
     accelerator: Accelerator,
     checkpoint_seconds: float,
     start: RunState | None = None,
+    seed_name: str | None = None,
 ) -> RunState:
     """Train on `examples(epoch)`, resuming from `work` or else `start`, and leave the kept weights in `model`."""
-    recipe, main = model.recipe, accelerator.is_main_process
+    recipe, main, seed_name = model.recipe, accelerator.is_main_process, seed_name or name
     optimiser = Optimiser(model, accelerator)
     state, best = start or RunState(), Weights()
 
     def plan(epoch: int) -> list[list[Example]]:
-        return updates(examples(epoch), recipe, derive(recipe.seed, name, "epoch", epoch))
+        return updates(examples(epoch), recipe, derive(recipe.seed, seed_name, "epoch", epoch))
 
     epochs = range(1, recipe.epochs + recipe.extra_epochs + 1)
     lengths = [len(plan(epoch)) for epoch in epochs]
@@ -80,7 +81,7 @@ def fit(
                 try:
                     result = optimiser.step(
                         update,
-                        derive(recipe.seed, name, "step", state.step),
+                        derive(recipe.seed, seed_name, "step", state.step),
                         factor,
                         adversarial=recipe.awp_rate > 0 and epoch >= recipe.awp_from_epoch,
                     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from evaluator.metrics import pearson
+from evaluator.metrics import Floats, pearson
 from evaluator.phrases import Phrases, Row, read_phrases
 from spanscore.audit import (
     SCORE_TOLERANCE,
@@ -23,17 +23,13 @@ from spanscore.ensemble import model_folder, open_model
 from spanscore.errors import UsageError
 from spanscore.files import StrPath, read_json
 from spanscore.manifest import MANIFEST, Manifest, Member
-from uspppm.out_of_fold import OOF, read_out_of_fold
+from uspppm.out_of_fold import OOF, fold_number, read_out_of_fold, weighted, whole_folds
 from uspppm.prediction import SHIPPED
 from uspppm.recipe import CONTEXTS, TASK, Recipe
 from uspppm.training import Fold, data_hash, folds_hash, sorted_rows, train_folds
 
 if TYPE_CHECKING:
     from spanscore.model import SpanModel
-
-
-def _fold_number(member: Member) -> int:
-    return int(member.name.rpartition("fold-")[2])
 
 
 def _leak_checks(folder: Path, manifest: Manifest, rows: Sequence[Row], fold_of: Mapping[str, int]) -> Iterator[Check]:
@@ -47,7 +43,7 @@ def _leak_checks(folder: Path, manifest: Manifest, rows: Sequence[Row], fold_of:
         yield Check("anchors in two folds", "failed" if shared else "equal", detail)
     else:
         yield Check("anchors in two folds", "not checked", f"no {OOF}; the folds' hash covers the split by anchor")
-    trained = {_fold_number(member) for member in manifest.members}
+    trained = {fold_number(member) for member in manifest.members}
     scored = [row.key for row in rows if fold_of[row.key.anchor] in trained]
     pairs = {(row.key.anchor, row.key.target) for row in rows}
     # Folds share no anchor, so a pair can only come back with its sides swapped.
@@ -73,15 +69,13 @@ def _data_checks(folder: Path, manifest: Manifest, phrases: Phrases, device: str
     fold_of = assign_folds(phrases, first.folds, first.fold_seed)
     yield compare_hash("folds", manifest.data.get("folds"), folds_hash(fold_of))
     yield from _leak_checks(folder, manifest, rows, fold_of)
-    found: dict[int, float] = {}
-    loaded = []
+    rescored: dict[str, Floats] = {}
 
     def rescore(member: Member, model: "SpanModel") -> Iterator[Check]:
         recipe = cast(Recipe, model.recipe)
-        fold = Fold(_fold_number(member), rows, fold_of, recipe, read_json(folder / member.name / CONTEXTS)["titles"])
+        fold = Fold(fold_number(member), rows, fold_of, recipe, read_json(folder / member.name / CONTEXTS)["titles"])
         scores, r = fold.predict(model, recipe.orders)
-        found.update(zip(fold.part(held_out=True), scores.tolist(), strict=True))
-        loaded.append(member.name)
+        rescored[member.name] = scores
         yield compare(f"{member.name}: score", member.scores["pearson"], r)
         if manifest.recipe:
             yield compare(f"{member.name}: score in the summary", manifest.scores["folds"][member.name], r)
@@ -91,13 +85,25 @@ def _data_checks(folder: Path, manifest: Manifest, phrases: Phrases, device: str
             yield compare(f"{member.name}: largest gap to the stored predictions", 0, gap, SCORE_TOLERANCE)
 
     yield from member_checks(folder, manifest, Recipe, device, rescore)
-    if "cv" in manifest.scores:
-        complete = len(loaded) == len(manifest.members)
-        yield (
-            _cv_check(folder, manifest, rows, found)
-            if complete
-            else Check("CV score", "not checked", "a member did not load")
+    if len(rescored) < len(manifest.members):
+        pooled = {"cv": "CV score", "with_companions": "scores with companions"}
+        yield from (
+            Check(name, "not checked", "a member did not load")
+            for key, name in pooled.items()
+            if key in manifest.scores
         )
+        return
+    found: dict[int, float] = {}
+    for number, members in whole_folds(manifest).items():
+        held_out = [n for n, row in enumerate(rows) if fold_of[row.key.anchor] == number]
+        scores = weighted(members, [rescored[member.name] for member in members])
+        found.update(zip(held_out, scores.tolist(), strict=True))
+        if manifest.recipe and len(members) > 1:
+            recorded = manifest.scores.get("with_companions", {}).get(f"fold-{number}")
+            r = pearson([rows[n].score or 0 for n in held_out], scores)
+            yield compare(f"fold-{number}: score with its companions", recorded, r)
+    if "cv" in manifest.scores:
+        yield _cv_check(folder, manifest, rows, found)
 
 
 def audit(
@@ -123,7 +129,7 @@ def audit(
     if retrain and manifest.recipe:
         recipe = Recipe.from_dict(manifest.recipe | ({"encoder": encoder} if encoder else {}), str(folder / MANIFEST))
         titles = read_json(folder / manifest.members[0].name / CONTEXTS)["titles"]
-        numbers = [_fold_number(member) for member in manifest.members]
+        numbers = list(dict.fromkeys(map(fold_number, manifest.members)))
         checks += retrain_checks(
             manifest, "pearson", lambda out: train_folds(recipe, phrases, titles, numbers, out, device)
         )

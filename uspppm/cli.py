@@ -44,6 +44,8 @@ def train(**arguments: Any) -> None:
     scores = uspppm.train(**arguments)
     for name, r in scores["folds"].items():
         click.echo(f"{name}: held-out Pearson r {figure(r)}")
+    for name, r in scores.get("with_companions", {}).items():
+        click.echo(f"{name} with its companions: held-out Pearson r {figure(r)}")
     if "cv" in scores:
         click.echo(f"CV: Pearson r {figure(scores['cv'])} on {scores['rows']:,} out-of-fold rows")
 

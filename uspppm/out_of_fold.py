@@ -1,15 +1,22 @@
 """Out-of-fold predictions: a submission that also holds each row's place, anchor, fold and truth."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from evaluator.metrics import pearson
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evaluator.metrics import Floats, pearson
 from evaluator.phrases import PHRASE_COLUMNS
 from evaluator.tables import read_table, write_table
-from spanscore.manifest import Manifest
+from spanscore.files import read_json
+from spanscore.manifest import Manifest, Member
 
 OOF = "oof.csv"
+# With companions, each member's held-out scores. Unlike `OOF`, this holds nothing of the data.
+SCORES = "held-out-scores.json"
 _COLUMNS = ("score", "truth", "fold", "row", "anchor_number")
 
 
@@ -44,11 +51,38 @@ def read_out_of_fold(folder: Path) -> list[HeldOut]:
     ]
 
 
-def summarise(folder: Path, manifest: Manifest) -> None:
-    """Record each fold's r and, from their pooled predictions, the CV score."""
+def fold_number(member: Member) -> int:
+    return int(member.name.rpartition("fold-")[2])
+
+
+def whole_folds(manifest: Manifest) -> dict[int, list[Member]]:
+    """The members of each fold that has all of its companions."""
+    folds = defaultdict(list)
+    for member in manifest.members:
+        folds[fold_number(member)].append(member)
+    size = 1 + len((manifest.recipe or {}).get("companions", {}))
+    return {number: members for number, members in sorted(folds.items()) if len(members) >= size}
+
+
+def weighted(members: Sequence[Member], scores: Sequence[ArrayLike]) -> Floats:
+    return np.average(np.array(scores), axis=0, weights=[member.weight for member in members])
+
+
+def summarise(truth: Mapping[int, Sequence[float]], folder: Path, manifest: Manifest) -> None:
+    """Record each member's r, each fold's with its companions and, from the pooled predictions, the CV score."""
     manifest.scores = {"folds": {member.name: member.scores["pearson"] for member in manifest.members}}
-    if all(f"{member.name}/{OOF}" in manifest.files for member in manifest.members):
-        rows = [row for member in manifest.members for row in read_out_of_fold(folder / member.name)]
+    blends, rows = {}, list[HeldOut]()
+    for number, members in whole_folds(manifest).items():
+        if len(members) > 1:
+            scores = weighted(members, [read_json(folder / member.name / SCORES) for member in members])
+            blends[f"fold-{number}"] = pearson(truth[number], scores)
+        if all(f"{member.name}/{OOF}" in manifest.files for member in members):
+            tables = [read_out_of_fold(folder / member.name) for member in members]
+            scores = weighted(members, [[row.score for row in table] for table in tables])
+            rows += [row._replace(score=score) for row, score in zip(tables[0], scores.tolist(), strict=True)]
+    if blends:
+        manifest.scores["with_companions"] = blends
+    if rows:
         write_out_of_fold(folder, rows)
         manifest.list_files(folder, OOF)
         manifest.scores |= {"cv": pearson([r.truth for r in rows], [r.score for r in rows]), "rows": len(rows)}

@@ -21,7 +21,7 @@ from spanscore.seeding import derive, shuffled
 from spanscore.tokenizer import Tokenizer
 from uspppm.cpc import read_titles
 from uspppm.layouts import Items, Layout
-from uspppm.out_of_fold import HeldOut, summarise, write_out_of_fold
+from uspppm.out_of_fold import SCORES, HeldOut, summarise, write_out_of_fold
 from uspppm.prediction import SHIPPED
 from uspppm.recipe import CONTEXTS, TASK, Recipe
 
@@ -40,10 +40,18 @@ class Fold:
     fold_of: Mapping[str, int]
     recipe: Recipe
     titles: Mapping[str, str]
+    companion: str = ""
+    weight: float = 1.0
+    blended: bool = False
     route = None
 
     @property
     def name(self) -> str:
+        return f"{self.companion}-{self.seed_name}" if self.companion else self.seed_name
+
+    @property
+    def seed_name(self) -> str:
+        """The fold's, so that a companion trains just as it would alone."""
         return f"fold-{self.number}"
 
     def part(self, *, held_out: bool) -> dict[int, Row]:
@@ -62,7 +70,7 @@ class Fold:
         # A target that is repeated in its group stands once, with its mean score.
         of_row = layout.items.of_row
         labels = np.bincount(of_row, [row.score or 0 for row in rows.values()]) / np.bincount(of_row)
-        return layout.for_training(labels.tolist(), derive(self.recipe.seed, self.name, "targets", epoch))
+        return layout.for_training(labels.tolist(), derive(self.recipe.seed, self.seed_name, "targets", epoch))
 
     def predict(self, model: "SpanModel", orders: int) -> tuple[Floats, float | None]:
         from spanscore.prediction import score
@@ -89,6 +97,8 @@ class Fold:
                 for (n, row), score in zip(self.part(held_out=True).items(), scores.tolist(), strict=True)
             ]
             write_out_of_fold(folder, held_out)
+        if self.blended:
+            write_json(folder / SCORES, scores.tolist())
         return {"pearson": r, "rows": len(scores)}
 
 
@@ -135,9 +145,16 @@ def train_folds(
 
     rows, fold_of = sorted_rows(phrases), assign_folds(phrases, recipe.folds, recipe.fold_seed)
     hashes = {"train": data_hash(rows), "titles": content_hash(titles.items()), "folds": folds_hash(fold_of)}
-    jobs = [Fold(number, rows, fold_of, recipe, titles) for number in numbers]
+    jobs = [
+        Fold(number, rows, fold_of, part.recipe, titles, part.name, part.weight, bool(recipe.companions))
+        for number in numbers
+        for part in recipe.parts()
+    ]
+    truth = {
+        number: [row.score or 0 for row in rows if fold_of[row.key.anchor] == number] for number in range(recipe.folds)
+    }
     run = partial(train_members, device=device, checkpoint_minutes=checkpoint_minutes, start_from=start_from)
-    return run(output, TASK, recipe, hashes, jobs, summarise)
+    return run(output, TASK, recipe, hashes, jobs, partial(summarise, truth))
 
 
 def train(
