@@ -37,6 +37,8 @@ def test_stored_models_score_as_they_did_when_written(release):
     assert uspppm.score(expected["rows"], release / "uspppm") == pytest.approx(expected["scores"], abs=1e-5)
     assert pan24.score([expected["text"]], release / "pan24")[0] == pytest.approx(expected["probabilities"], abs=1e-5)
     assert uspppm.audit(release / "uspppm")["passed"]
+    blended = json.loads((release / "expected-companions.json").read_text(encoding="utf-8"))["scores"]
+    assert uspppm.score(expected["rows"], release / "uspppm-companions") == pytest.approx(blended, abs=1e-5)
     stacked = json.loads((release / "expected-stacked.json").read_text(encoding="utf-8"))
     (found,) = pan24.score([stacked["text"]], release / "pan24-stacked", level="hard")
     assert found == pytest.approx(stacked["probabilities"], abs=1e-5)
