@@ -171,7 +171,7 @@ class Recipe:
             if key not in keys:
                 raise SpanscoreError(f"{where}: unknown key '{key}'. {suggestion(key, keys)}")
             try:
-                checked[key] = _convert(value, hints[key], from_text=from_text)
+                checked[key] = convert(value, hints[key], from_text=from_text)
             except ValueError as error:
                 raise SpanscoreError(f"{where}: {key} must be {error}, not {value!r}.") from None
         return checked
@@ -182,7 +182,7 @@ def without_path(encoder: str) -> str:
     return folder.resolve().name if encoder and folder.is_dir() else encoder
 
 
-def _convert(value: object, hint: Any, *, from_text: bool) -> object:
+def convert(value: object, hint: Any, *, from_text: bool) -> object:
     """Return `value` as the type `hint`, or raise ValueError with what was expected."""
     if get_origin(hint) is Literal:
         if value not in get_args(hint):

@@ -63,7 +63,7 @@ class Job(Protocol):
         """Write the task's own files into the member's `folder` and return its scores."""
 
 
-class _Source:
+class Pretrained:
     """The files of a pretrained encoder."""
 
     def __init__(self, encoder: str) -> None:
@@ -99,7 +99,9 @@ def train_members(
         keep_freed_memory()
 
     # All of them now, so that a wrong name is found before the hours of training.
-    sources = {name: _Source(name) for name in dict.fromkeys([recipe.encoder, *(job.recipe.encoder for job in jobs)])}
+    sources = {
+        name: Pretrained(name) for name in dict.fromkeys([recipe.encoder, *(job.recipe.encoder for job in jobs)])
+    }
     data = {**data, "encoder": content_hash(digest for s in sources.values() for digest in s.hashes.values())}
     earlier = start_from and Earlier(start_from, task, recipe, data, [job.name for job in jobs])
     origin = {"commit": provenance.commit(), "versions": provenance.versions()}
@@ -156,7 +158,7 @@ def train_members(
     return Manifest.read(folder, task)
 
 
-def _untrained(source: _Source, job: Job, device: torch.device) -> SpanModel:
+def _untrained(source: Pretrained, job: Job, device: torch.device) -> SpanModel:
     recipe, examples = job.recipe, job.examples(source.tokenizer, 1)
     mean_label = statistics.fmean(span.label for example in examples for span in example.spans)
     model = SpanModel.pretrained(source.folder, source.tokenizer, recipe, mean_label).to(device)

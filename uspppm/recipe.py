@@ -1,6 +1,5 @@
 """The patent task's recipe keys."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from spanscore import recipe
 from spanscore.errors import SpanscoreError
-from spanscore.recipe import Count, Natural, Range, Share
+from spanscore.recipe import Count, Natural, Positive, Range, Share
 
 TASK = "uspppm"
 # In each member's folder: the classes that it trained on, and its CPC titles.
@@ -76,11 +75,13 @@ class Recipe(recipe.Recipe):
         weight = keys.pop("weight", 1.0)
         if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
             raise SpanscoreError(f"{where}: a name starts with a-z, and has only a-z, 0-9 and _.")
-        if isinstance(weight, bool) or not isinstance(weight, int | float) or not 0 < weight < math.inf:
-            raise SpanscoreError(f"{where}: weight must be a number, above 0, not {weight!r}.")
+        try:
+            weight = recipe.convert(weight, Positive, from_text=False)
+        except ValueError as error:
+            raise SpanscoreError(f"{where}: weight must be {error}, not {weight!r}.") from None
         if shared := [key for key in _SHARED if key in keys]:
             raise SpanscoreError(f"{where}: {shared[0]} holds for all members. Set it above the first table.")
-        return {"weight": float(weight)} | cls._checked(keys, where)
+        return {"weight": weight} | cls._checked(keys, where)
 
     @classmethod
     def _merged(cls, earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:

@@ -18,10 +18,10 @@ from pan24.stacker.model import Stacker
 from pan24.stacker.prediction import encoder_scores
 from pan24.stacker.storage import load_stacker, save_stacker
 from pan24.stacker.topics import Topics
-from spanscore import encoders, hub, provenance
+from spanscore import provenance
 from spanscore.files import content_hash
 from spanscore.manifest import Manifest, Stage
-from spanscore.runs import describe_base, describe_hardware
+from spanscore.runs import Pretrained, describe_base, describe_hardware
 from spanscore.runtime import Runtime
 from spanscore.tensors import read_tensors, write_tensors
 from spanscore.workspace import Workspace
@@ -35,12 +35,12 @@ class StackerRun:
     def __init__(self, recipe: Recipe, device: str) -> None:
         self.recipe = recipe
         self.runtime = Runtime(device)
-        self.pretrained = hub.locate(recipe.topic_encoder)
-        self.hashes = hub.weight_hashes(self.pretrained)
-        self.encoder_hash = content_hash(self.hashes.values())
-        tokenizer = encoders.load_tokenizer(self.pretrained)
+        self.source = source = Pretrained(recipe.topic_encoder)
+        self.encoder_hash = content_hash(source.hashes.values())
         # It waits on the CPU while the encoder trains.
-        self.topics = Topics(self.pretrained, self.pretrained / "config.json", tokenizer, recipe, torch.device("cpu"))
+        self.topics = Topics(
+            source.folder, source.folder / "config.json", source.tokenizer, recipe, torch.device("cpu")
+        )
 
     def add_to(
         self,
@@ -76,7 +76,7 @@ class StackerRun:
                 "commit": provenance.commit(),
                 "versions": provenance.versions(),
             }
-            base = describe_base(self.recipe.topic_encoder, self.pretrained, self.hashes, folder)
+            base = describe_base(self.recipe.topic_encoder, self.source.folder, self.source.hashes, folder)
             workspace.add(Stage(NAME, base, scores, record), staged, summarise)
 
     def networks(self, documents: Sequence[Document], work: Path) -> tuple[Stacker, float]:
