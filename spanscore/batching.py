@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from spanscore.examples import UNLABELLED, Example
@@ -11,50 +12,66 @@ from spanscore.seeding import shuffled
 
 # How many updates' worth of examples are sorted together when lengths are grouped.
 _SORTED_UPDATES = 50
+# Tensor cores take matrices whose sides are multiples of this.
+_ALIGNMENT = 8
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Sequences padded to T tokens and S spans. `spans[b, s, t]` says that span s holds token t.
+    """B sequences padded to T tokens and S spans. `spans[b, s, t]` says that span s holds token t."""
 
-    `versus` is shaped like `spans`. `parts` has the length of each stretch that is read alone, in order.
-    """
-
-    ids: torch.Tensor
+    ids: torch.Tensor  # [B, T], as are `mask` and `second_segment`
     mask: torch.Tensor
     second_segment: torch.Tensor
-    spans: torch.Tensor
+    spans: torch.Tensor  # [B, S, T], as is `versus`
     versus: torch.Tensor
-    labels: torch.Tensor
-    parts: torch.Tensor
+    labels: torch.Tensor  # [B, S]
+    parts: torch.Tensor  # [P]: the length of each stretch that is read alone, in order
+    # The same lengths on the host, where reading them does not wait for a GPU.
+    lengths: tuple[int, ...]
 
     def doubled(self) -> "Batch":
-        return Batch(**{name: torch.cat([tensor, tensor]) for name, tensor in vars(self).items()})
+        tensors = {name: torch.cat([value, value]) for name, value in vars(self).items() if name != "lengths"}
+        return Batch(**tensors, lengths=self.lengths * 2)
 
     def token_labels(self) -> torch.Tensor:
-        """Each token's span's label, and -1 for tokens outside every span."""
+        """[B, T]: each token's span's label, and -1 for tokens outside every span."""
         return torch.where(self.spans, self.labels[:, :, None], UNLABELLED).amax(dim=1)
 
 
-def collate(examples: Sequence[Example], pad_id: int, device: torch.device) -> Batch:
+def collate(examples: Sequence[Example], pad_id: int, device: torch.device, max_length: int) -> Batch:
+    """The batch reaches the device as one buffer, and the copy does not block."""
     length = max(len(example.ids) for example in examples)
+    if device.type == "cuda":
+        length = max(length, min(length + -length % _ALIGNMENT, max_length))
     width = max(len(example.spans) for example in examples)
-    rows = [
-        [(span.start, span.end, *span.versus, span.label) for span in example.spans]
-        + [(0, 0, 0, 0, UNLABELLED)] * (width - len(example.spans))
-        for example in examples
-    ]
-    *bounds, labels = torch.tensor(rows, dtype=torch.float32, device=device).unbind(-1)
+    ids = np.full((len(examples), length), pad_id, dtype=np.int32)
+    bounds = np.zeros((len(examples), width, 4), dtype=np.int32)
+    labels = np.full((len(examples), width), UNLABELLED, dtype=np.float32)
+    for row, example in enumerate(examples):
+        ids[row, : len(example.ids)] = example.ids
+        bounds[row, : len(example.spans)] = [(span.start, span.end, *span.versus) for span in example.spans]
+        labels[row, : len(example.spans)] = [span.label for span in example.spans]
+    ends = np.array([(len(example.ids), example.second_segment) for example in examples], dtype=np.int32)
+    lengths = tuple(part for example in examples for part in example.parts or [len(example.ids)])
+
+    arrays = [ids, bounds, labels.view(np.int32), ends, np.array(lengths, dtype=np.int32)]
+    buffer = torch.from_numpy(np.concatenate([array.ravel() for array in arrays]))
+    buffer = (buffer.pin_memory() if device.type == "cuda" else buffer).to(device, non_blocking=device.type == "cuda")
+    pieces = buffer.split([array.size for array in arrays])
+    tokens, edges, bits, limits, parts = (piece.view(a.shape) for piece, a in zip(pieces, arrays, strict=True))
+
     position = torch.arange(length, device=device)
-    start, end, versus_start, versus_end = (bound[..., None] for bound in bounds)
+    start, end, versus_start, versus_end = edges[..., None].unbind(2)
     return Batch(
-        ids=torch.tensor([e.ids + [pad_id] * (length - len(e.ids)) for e in examples], device=device),
-        mask=position < torch.tensor([[len(e.ids)] for e in examples], device=device),
-        second_segment=position >= torch.tensor([[e.second_segment] for e in examples], device=device),
+        ids=tokens.long(),
+        mask=position < limits[:, :1],
+        second_segment=position >= limits[:, 1:],
         spans=(position >= start) & (position < end),
         versus=(position >= versus_start) & (position < versus_end),
-        labels=labels,
-        parts=torch.tensor([part for e in examples for part in e.parts or [len(e.ids)]], device=device),
+        labels=bits.view(torch.float32),
+        parts=parts,
+        lengths=lengths,
     )
 
 

@@ -43,7 +43,8 @@ def restore(path: Path, optimiser: Optimiser) -> tuple[RunState, Weights]:
     except SpanscoreError as error:
         raise SpanscoreError(f"{error} Delete it to train this member from the start.") from error
     note = json.loads(text)
-    index = {name: number for number, name in enumerate(optimiser.parameters)}
+    order = [parameter for group in optimiser.adam.param_groups for parameter in group["params"]]
+    index = {parameter: number for number, parameter in enumerate(order)}
     adam = optimiser.adam.state_dict()
     best = {}
     for key, tensor in tensors.items():
@@ -51,7 +52,7 @@ def restore(path: Path, optimiser: Optimiser) -> tuple[RunState, Weights]:
             case ["weights", name]:
                 optimiser.parameters[name].data.copy_(tensor)
             case ["adam", name, moment]:
-                adam["state"].setdefault(index[name], {})[moment] = tensor
+                adam["state"].setdefault(index[optimiser.parameters[name]], {})[moment] = tensor
             case ["best", name]:
                 best[name] = tensor
     optimiser.adam.load_state_dict(adam)

@@ -14,6 +14,7 @@ from spanscore.errors import SpanscoreError, UsageError, first_line
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -47,9 +48,16 @@ def _fault(name: str) -> str | None:
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     """`auto` is bf16 from Ampere on, fp16 on Volta and Turing, and float32 elsewhere."""
     if precision != "auto":
-        return {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
+        return DTYPES[precision]
     generation = torch.cuda.get_device_capability(device)[0] if device.type == "cuda" else 0
     return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else torch.float32
+
+
+def prediction_precision(device: torch.device) -> str:
+    """On tensor cores fp16, which is as fast as bf16 and finer. On a CPU bf16, if it has instructions for it."""
+    if device.type == "cuda":
+        return "fp16" if torch.cuda.get_device_capability(device)[0] >= 7 else "fp32"
+    return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
 def keep_freed_memory() -> None:

@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig,
 from spanscore import deberta
 from spanscore.errors import SpanscoreError, first_line
 from spanscore.files import read_json
+from spanscore.recipe import Recipe
 from spanscore.tokenizer import Tokenizer
 
 # Keys through which a config could name code, a kernel or another file to load.
@@ -48,8 +49,8 @@ def _plain(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def read_config(path: Path, dropout: float | None = None) -> PreTrainedConfig:
-    """Read a `config.json`, optionally setting every dropout rate in it."""
+def read_config(path: Path, recipe: Recipe | None = None) -> PreTrainedConfig:
+    """Read a `config.json`, and give it the recipe's dropout and depth."""
     settings = read_json(path)
     try:
         config = AutoConfig.for_model(**_plain(settings))
@@ -60,10 +61,17 @@ def read_config(path: Path, dropout: float | None = None) -> PreTrainedConfig:
         ) from error
     if config.is_encoder_decoder:
         raise SpanscoreError(f"{path}: an encoder-decoder model. Choose a BERT-like encoder.")
-    if dropout is not None:
-        for key, value in config.to_dict().items():
-            if "dropout" in key and type(value) in (int, float):
-                setattr(config, key, dropout)
+    if recipe is None:
+        return config
+    for key, value in config.to_dict().items():
+        if "dropout" in key and type(value) in (int, float):
+            setattr(config, key, recipe.encoder_dropout)
+    if depth := recipe.encoder_layers:
+        if depth > config.num_hidden_layers:
+            raise SpanscoreError(f"encoder_layers is {depth}, but the encoder has {config.num_hidden_layers} layers.")
+        config.num_hidden_layers = depth
+        if kinds := getattr(config, "layer_types", None):
+            config.layer_types = kinds[:depth]
     return config
 
 

@@ -5,19 +5,16 @@ encoder, and keeps the pass that skips padding.
 """
 
 import logging
-from collections.abc import Sequence
 from functools import partial
 from typing import cast
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 
-from spanscore.errors import SpanscoreError, UsageError
-from spanscore.examples import Example, Span
+from spanscore.drift import DriftGate, examples_of
+from spanscore.errors import UsageError
 from spanscore.model import SpanModel
-from spanscore.prediction import embed, score
+from spanscore.prediction import embed
 
 try:
     import onnx
@@ -29,8 +26,6 @@ except ImportError as error:
 
 log = logging.getLogger(__name__)
 
-# The error of the texts' vectors, as a share of how much they differ, and the mean change of their scores.
-VECTOR_DRIFT, SCORE_DRIFT = 0.2, 0.03
 # Without VNNI, a CPU adds two products in 16 bits, which full 8-bit weights would overflow.
 _WEIGHT_STEPS = 63
 _DOMAIN = "com.microsoft"
@@ -39,16 +34,6 @@ _SIZING_TEXTS = (
     "honestly i dont get why ppl keep saying that... its been tried, it didn\u2019t work, move on lol",
     'She called it "a temporary measure" (her words, not mine); three years later, here we are.',
     "rotary valve: spindle, ball cock, fluid pressure regulator, sealing ring, aqueous polymer dispersion",
-)
-_CHECKING_TEXTS = (
-    "If prices keep rising at this rate, a family on two wages will not be able to rent anywhere near the city.",
-    "No. That's NOT what the report says - read page 12 before you post it again.",
-    "my dog ate half a sock last night and the vet just laughed at me",
-    "Both armies were short of fuel by November, so the front hardly moved until the thaw.",
-    "optical waveguide: fibre core, cladding layer, light guide, refractive index",
-    "Who pays for it, though? You can\u2019t just print the money and hope.",
-    "gear housing: transmission casing, drive shaft, bearing seat, garden shed",
-    "I tried the recipe twice, and both times the middle was still raw.",
 )
 
 
@@ -113,38 +98,16 @@ class Int8Linear(nn.Module):
 
 def convert(model: SpanModel, where: str) -> None:
     """Turn the encoder's linear maps to int8, and refuse if that changes what it gives for some fixed texts."""
-    checks = _examples(model, _CHECKING_TEXTS)
-    vectors, scores = _read(model, checks)
+    gate = DriftGate(model)
     linears = {name: (model.encoder.get_submodule(name), reach) for name, reach in _reaches(model).items()}
     model.side_by_side = True
     for by_token in (False, True):
         for name, (linear, reach) in linears.items():
             model.encoder.set_submodule(name, Int8Linear(cast(nn.Linear, linear), reach, by_token=by_token))
-        new_vectors, new_scores = _read(model, checks)
-        vector_drift = np.sqrt((new_vectors - vectors).var(0).sum() / vectors.var(0).sum())
-        score_drift = np.abs(new_scores - scores).mean()
-        found = f"its vectors move by {vector_drift:.1%} of their spread and its scores by {score_drift:.3f}"
-        if vector_drift <= VECTOR_DRIFT and score_drift <= SCORE_DRIFT:
-            log.info("%s: in int8%s, %s.", where, ", with a scale for each token" * by_token, found)
+        if (drift := gate.measure(model)).passes:
+            log.info("%s: in int8%s, %s.", where, ", with a scale for each token" * by_token, drift)
             return
-    raise SpanscoreError(
-        f"{where}: drifts in int8: {found}, and the limits are {VECTOR_DRIFT:.0%} and {SCORE_DRIFT}. "
-        "Use --backend torch."
-    )
-
-
-def _read(model: SpanModel, examples: Sequence[Example]) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
-    return embed(model, examples, len(examples)), score(model, examples, len(examples))
-
-
-def _examples(model: SpanModel, texts: Sequence[str]) -> list[Example]:
-    tokenizer, examples = model.tokenizer, []
-    parts = [tokenizer.prefix + tokenizer.encode(t)[: model.recipe.max_length - 4] + tokenizer.suffix for t in texts]
-    for item, ids in enumerate(parts):
-        other = parts[item - 1] if model.recipe.pooling == "contrast" else []
-        span = Span(0, len(ids), item, versus=(len(ids), len(ids + other)))
-        examples.append(Example(ids + other, len(ids + other), (span,), (len(ids), len(other)) if other else ()))
-    return examples
+    raise drift.refusal(where, "int8", "--backend torch")
 
 
 def _reaches(model: SpanModel) -> dict[str, torch.Tensor]:
@@ -156,7 +119,7 @@ def _reaches(model: SpanModel) -> dict[str, torch.Tensor]:
 
     linears = [(name, module) for name, module in model.encoder.named_modules() if isinstance(module, nn.Linear)]
     hooks = [module.register_forward_pre_hook(partial(note, name)) for name, module in linears]
-    embed(model, _examples(model, _SIZING_TEXTS), len(_SIZING_TEXTS))
+    embed(model, examples_of(model, _SIZING_TEXTS), len(_SIZING_TEXTS))
     for hook in hooks:
         hook.remove()
     return reaches

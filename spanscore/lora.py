@@ -1,6 +1,7 @@
-"""LoRA: peft trains the adapter; plain tensors store it, so that prediction needs no peft."""
+"""LoRA (Hu et al., 2021). peft trains the adapter; plain tensors store it, so prediction needs no peft."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -33,6 +34,19 @@ def attach(encoder: nn.Module, recipe: Recipe) -> None:
     targets = _targets(encoder, recipe.lora_layers)
     alpha: Any = recipe.lora_alpha  # peft only divides by the rank, but declares an int
     inject_adapter_in_model(LoraConfig(r=recipe.lora_rank, lora_alpha=alpha, target_modules=targets), encoder)
+
+
+def merge_each_step(encoder: nn.Module) -> None:
+    """Multiply by `W + BA` at once. On a GPU, that is cheaper than three products over every token."""
+    for module in encoder.modules():
+        if hasattr(module, "lora_A"):
+            maps: Any = module
+            down, up = maps.lora_A["default"].weight, maps.lora_B["default"].weight
+            module.forward = partial(_merged, maps.base_layer, down, up, maps.scaling["default"])
+
+
+def _merged(base: nn.Linear, down: torch.Tensor, up: torch.Tensor, scale: float, inputs: torch.Tensor) -> torch.Tensor:
+    return nn.functional.linear(inputs, torch.addmm(base.weight, up, down, alpha=scale), base.bias)
 
 
 def extract(encoder: nn.Module) -> dict[str, torch.Tensor]:

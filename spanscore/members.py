@@ -25,7 +25,7 @@ def save_member(model: SpanModel, folder: Path, pretrained: Path) -> None:
     write_tensors(folder / _HEAD, model.head.state_dict())
     if model.recipe.lora_rank:
         # The base's own config: its embedding table has not grown for the marker yet.
-        config = encoders.read_config(pretrained / "config.json", model.recipe.encoder_dropout)
+        config = encoders.read_config(pretrained / "config.json", model.recipe)
         dtype = torch.float16 if model.recipe.adapter_precision == "fp16" else torch.float32
         write_tensors(folder / _ADAPTER, {name: t.to(dtype) for name, t in lora.extract(model.encoder).items()})
         restore_member(model, folder)

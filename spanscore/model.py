@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import PreTrainedModel
 
 from spanscore import encoders, lora, onednn, packing
@@ -16,6 +19,8 @@ from spanscore.recipe import Recipe
 from spanscore.tokenizer import Tokenizer
 
 _CONTRAST_WEIGHT = 1.5
+# Not cuDNN's, which makes a new plan for every new shape.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class SpanModel(nn.Module):
@@ -23,6 +28,7 @@ class SpanModel(nn.Module):
 
     With `mean` pooling, a span has one logit, from its mean vector. `contrast` has one from that
     vector and another, with their distance, so that the model compares them from its first step.
+    `ordered` is `contrast` with weights of its own for each of the two, so their order counts.
     """
 
     def __init__(self, encoder: PreTrainedModel, tokenizer: Tokenizer, recipe: Recipe) -> None:
@@ -35,12 +41,12 @@ class SpanModel(nn.Module):
         self.side_by_side = False
         self.pad_id: int = getattr(encoder.config, "pad_token_id", None) or 0
         self.dropout = nn.Dropout(recipe.head_dropout)
-        self.head = nn.Linear(encoder.config.hidden_size + (recipe.pooling == "contrast"), 1)
+        self.head = nn.Linear(encoder.config.hidden_size * (1 + (recipe.pooling == "ordered")) + recipe.compares, 1)
 
     @classmethod
     def pretrained(cls, folder: Path, tokenizer: Tokenizer, recipe: Recipe, mean_label: float) -> "SpanModel":
         """A model ready to train, from the encoder in `folder`."""
-        encoder = encoders.load_encoder(folder, encoders.read_config(folder / "config.json", recipe.encoder_dropout))
+        encoder = encoders.load_encoder(folder, encoders.read_config(folder / "config.json", recipe))
         if (window := encoders.window(encoder)) is not None and recipe.max_length > window:
             raise SpanscoreError(
                 f"max_length is {recipe.max_length}, but {recipe.encoder} reads {window} tokens at most. "
@@ -77,22 +83,28 @@ class SpanModel(nn.Module):
         return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
 
     def collate(self, examples: Sequence[Example]) -> Batch:
-        return collate(examples, self.pad_id, self.device)
+        return collate(examples, self.pad_id, self.device, self.recipe.max_length)
 
     def encode(self, batch: Batch) -> torch.Tensor:
-        """A vector for each token. Only those that a span reads are meaningful."""
+        """[B, T, H]: a vector for each token. Only those that a span reads are meaningful."""
         types, wanted = batch.second_segment * self.tokenizer.second_type, (batch.spans | batch.versus).any(1)
-        if len(batch.parts) == len(batch.ids):
+        if len(batch.lengths) == len(batch.ids):
             return self._encode(batch.ids, types, batch.mask, wanted)
-        mask = torch.arange(int(batch.parts.max()), device=self.device) < batch.parts[:, None]
-        ids, types, wanted = (_moved(values, batch.mask, mask) for values in (batch.ids, types, wanted))
-        return _moved(self._encode(ids.masked_fill(~mask, self.pad_id), types, mask, wanted), mask, batch.mask)
+        mask = torch.arange(max(batch.lengths), device=self.device) < batch.parts[:, None]  # [P, longest]
+        moved = partial(_moved, tokens=sum(batch.lengths))
+        ids, types, wanted = (moved(values, batch.mask, mask) for values in (batch.ids, types, wanted))
+        return moved(self._encode(ids.masked_fill(~mask, self.pad_id), types, mask, wanted), mask, batch.mask)
 
     def _encode(self, ids: torch.Tensor, types: torch.Tensor, mask: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
-        typed = {"token_type_ids": types} if getattr(self.encoder.config, "type_vocab_size", 0) > 1 else {}
-        if packing.suits(self.encoder, self.device) and not (self.training and self.recipe.gradient_checkpointing):
-            return packing.encode(self.encoder, ids, typed.get("token_type_ids"), mask, wanted)
-        hidden: torch.Tensor = self.encoder(input_ids=ids, attention_mask=mask.long(), **typed).last_hidden_state
+        typed = getattr(self.encoder.config, "type_vocab_size", 0) > 1
+        direct = packing.suits(self.encoder) and not (self.training and self.recipe.gradient_checkpointing)
+        if direct and ids.is_cpu:
+            return packing.packed(self.encoder, ids, types * typed, mask, wanted)
+        with sdpa_kernel(_ATTENTION_KERNELS) if ids.is_cuda else nullcontext():
+            if direct:
+                return packing.padded(self.encoder, ids, types * typed, mask)
+            more = {"token_type_ids": types} if typed else {}
+            hidden: torch.Tensor = self.encoder(input_ids=ids, attention_mask=mask.long(), **more).last_hidden_state
         return hidden
 
     def forward(self, batch: Batch) -> torch.Tensor:
@@ -102,8 +114,8 @@ class SpanModel(nn.Module):
             hidden = hidden.float()
             if self.recipe.pooling == "mean":
                 hidden = _means(batch.spans, hidden)
-            elif self.recipe.pooling == "contrast":
-                hidden = _span_contrast(batch, hidden)
+            elif self.recipe.compares:
+                hidden = _span_contrast(batch, hidden, ordered=self.recipe.pooling == "ordered")
             logits: torch.Tensor = self.head(self.dropout(hidden)).squeeze(-1)
         return logits
 
@@ -130,19 +142,23 @@ def _means(spans: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     return weights @ values / weights.sum(-1, keepdim=True).clamp(min=1)
 
 
-def _moved(values: torch.Tensor, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-    """The tokens that the mask `source` marks, laid out as the mask `target` is."""
-    return values.new_zeros(*target.shape, *values.shape[2:]).index_put((target,), values[source])
+def _moved(values: torch.Tensor, source: torch.Tensor, target: torch.Tensor, tokens: int) -> torch.Tensor:
+    """The `tokens` tokens that the mask `source` marks, laid out as the mask `target` is."""
+    # Indexing by a mask would make the host wait to learn how many there are.
+    taken, placed = ((~mask).flatten().byte().argsort(stable=True)[:tokens] for mask in (source, target))
+    flat = values.new_zeros(target.numel(), *values.shape[2:]).index_copy(0, placed, values.flatten(0, 1)[taken])
+    return flat.view(*target.shape, *values.shape[2:])
 
 
-def _span_contrast(batch: Batch, hidden: torch.Tensor) -> torch.Tensor:
+def _span_contrast(batch: Batch, hidden: torch.Tensor, *, ordered: bool = False) -> torch.Tensor:
     sides = batch.spans, batch.versus
-    return contrast(torch.stack([_means(s, hidden) for s in sides]), torch.stack([s.sum(-1) for s in sides]))
+    means, tokens = torch.stack([_means(s, hidden) for s in sides]), torch.stack([s.sum(-1) for s in sides])
+    return contrast(means, tokens, ordered=ordered)
 
 
-def contrast(means: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
-    """What the head reads of two mean vectors of `tokens` tokens each: their middle, then their log distance."""
+def contrast(means: torch.Tensor, tokens: torch.Tensor, *, ordered: bool = False) -> torch.Tensor:
+    """What the head reads of [2, ..., H] means of [2, ...] tokens: both, or their middle, then their log distance."""
     # The means of short texts lie further apart by chance alone.
     chance = (1 / tokens.clamp(min=1)).sum(0).sqrt()
     distance = ((means[0] - means[1]).square().mean(-1) / chance + 1e-8).log()
-    return torch.cat([means.mean(0), distance[..., None]], dim=-1)
+    return torch.cat([*(means if ordered else [means.mean(0)]), distance[..., None]], dim=-1)

@@ -1,6 +1,7 @@
 """One optimiser step: accumulation, R-Drop, AWP, mixed precision, clipping and the schedule."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from spanscore.examples import Example
 from spanscore.model import SpanModel
 from spanscore.objectives.awp import perturbed
 from spanscore.objectives.bce import masked_bce
+from spanscore.objectives.correlation import correlation_loss
 from spanscore.objectives.rdrop import rdrop_loss
 from spanscore.recipe import Recipe
 from spanscore.seeding import derive
@@ -52,17 +54,17 @@ class Optimiser:
         self.budget = TokenBudget(recipe.micro_batch_tokens)
         # accelerate fixes its precision once a process, which a notebook with two recipes cannot use.
         self.dtype = choose_dtype(recipe.precision, model.device)
-        groups = [
-            {
-                "params": [parameter],
-                "peak": recipe.learning_rate * (recipe.head_rate_factor if name.startswith("head.") else 1),
-                "weight_decay": recipe.weight_decay if parameter.ndim > 1 else 0.0,
-            }
-            for name, parameter in self.parameters.items()
-        ]
+        groups: dict[tuple[float, float], list[torch.Tensor]] = defaultdict(list)
+        for name, parameter in self.parameters.items():
+            peak = recipe.learning_rate * (recipe.head_rate_factor if name.startswith("head.") else 1)
+            groups[peak, recipe.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
         self.adam = torch.optim.AdamW(
-            groups, betas=(recipe.adam_beta1, recipe.adam_beta2), eps=recipe.adam_epsilon, fused=True
+            [{"params": group, "peak": peak, "weight_decay": decay} for (peak, decay), group in groups.items()],
+            betas=(recipe.adam_beta1, recipe.adam_beta2),
+            eps=recipe.adam_epsilon,
+            fused=True,
         )
+        model.train()
         self.restart()
 
     def restart(self) -> None:
@@ -72,42 +74,44 @@ class Optimiser:
 
     def step(self, examples: Sequence[Example], seed: int, factor: float, *, adversarial: bool) -> StepResult:
         """Update the weights from `examples`, which every process is given whole."""
-        self.model.train()
-        result = self._gradient(examples, derive(seed, "clean"))
+        if not self.model.training:
+            self.model.train()
+        loss, scored = self._gradient(examples, derive(seed, "clean"))
         if adversarial:
             with perturbed(self.parameters, self.recipe.awp_rate, self.recipe.awp_epsilon):
                 self._gradient(examples, derive(seed, "perturbed"))
         self.scaler.unscale_(self.adam)
         norm = torch.nn.utils.clip_grad_norm_(self.parameters.values(), self.recipe.max_grad_norm or math.inf)
-        # In fp16 an overflow is routine: the scaler skips the step and lowers its scale.
-        if not self.scaler.is_enabled():
-            _require_finite(float(norm), "gradient")
         for group in self.adam.param_groups:
             group["lr"] = group["peak"] * factor
         self.scaler.step(self.adam)
         self.scaler.update()
-        return result
 
-    def _gradient(self, examples: Sequence[Example], seed: int) -> StepResult:
-        rank, processes = self.accelerator.process_index, self.accelerator.num_processes
-        mine, labelled = dealt(examples, processes)[rank], self.model.labelled(examples)
+        # The step's one read from the device, after all of its work is queued.
+        mean, size, *values = torch.cat([torch.stack([loss, norm]), *(part.flatten() for part in scored)]).tolist()
+        _require_finite(mean, "loss")
+        # In fp16 an overflow is routine: the scaler skips the step and lowers its scale.
+        if not self.scaler.is_enabled():
+            _require_finite(size, "gradient")
+        return StepResult(mean, [pair for pair in zip(values[::2], values[1::2], strict=True) if pair[1] >= 0])
 
-        def accumulate(tokens: int) -> StepResult:
+    def _gradient(self, examples: Sequence[Example], seed: int) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        """The mean loss, and [B, S, 2] scores and labels for each of this rank's micro-batches."""
+        rank, ranks = self.accelerator.process_index, self.accelerator.num_processes
+        mine, labelled = dealt(examples, ranks)[rank], self.model.labelled(examples)
+
+        def accumulate(tokens: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
             self.adam.zero_grad()
             torch.manual_seed(derive(seed, rank))
-            results = [
-                self._pass(part, labelled)
-                for part in under_budget(mine, tokens // (2 if self.recipe.rdrop_alpha else 1))
-            ]
-            return StepResult(sum(r.loss for r in results), [span for r in results for span in r.spans])
+            micro_batches = under_budget(mine, tokens // (2 if self.recipe.rdrop_alpha else 1))
+            return [self._backward(micro_batch, labelled) for micro_batch in micro_batches]
 
-        result = self.budget.run(accumulate, max(len(example.ids) for example in examples))
-        if processes > 1:
+        results = self.budget.run(accumulate, max(len(example.ids) for example in examples))
+        loss = sum((part for part, _ in results), torch.zeros((), device=self.model.device))
+        if ranks > 1:
             self._sum_gradients()
-            loss = self.accelerator.reduce(torch.tensor(float(result.loss), device=self.model.device), "sum")
-            result = StepResult(float(loss), result.spans)
-        _require_finite(result.loss, "loss")
-        return result
+            loss = self.accelerator.reduce(loss, "sum")
+        return loss, [scored for _, scored in results]
 
     def _sum_gradients(self) -> None:
         """Small tensors travel together, since every exchange waits for all processes."""
@@ -123,20 +127,22 @@ class Optimiser:
                     gradient.copy_(part.view(gradient.shape))
                 bucket.clear()
 
-    def _pass(self, examples: Sequence[Example], labelled: int) -> StepResult:
+    def _backward(self, examples: Sequence[Example], labelled: int) -> tuple[torch.Tensor, torch.Tensor]:
         model, alpha = self.model, self.recipe.rdrop_alpha
         batch = model.collate(examples)
         with torch.autocast(model.device.type, self.dtype, enabled=self.dtype != torch.float32):
             logits = model(batch.doubled() if alpha else batch)
         if alpha:
             logits, second = logits.chunk(2)
-            loss = rdrop_loss(logits, second, model.labels(batch), alpha) / labelled
+            loss = rdrop_loss(logits, second, model.labels(batch), alpha)
         else:
-            loss = masked_bce(logits, model.labels(batch)) / labelled
+            loss = masked_bce(logits, model.labels(batch))
+        scores = model.span_scores(batch, logits)
+        if weight := self.recipe.correlation_weight:
+            loss = loss + weight * model.labelled(examples) * correlation_loss(scores, batch.labels)
+        loss = loss / labelled
         self.accelerator.backward(self.scaler.scale(loss))
-        known = batch.labels >= 0
-        scores = model.span_scores(batch, logits.detach())
-        return StepResult(loss.item(), list(zip(scores[known].tolist(), batch.labels[known].tolist(), strict=True)))
+        return loss.detach(), torch.stack([scores.detach(), batch.labels], -1)
 
 
 class NotFiniteError(SpanscoreError):

@@ -1,10 +1,12 @@
-"""A pass through a BERT-shaped encoder that does no work for padding. It changes no output.
+"""A forward pass through a BERT-shaped encoder that changes no output and wastes less.
 
-The linear maps, nearly all of the cost, see the real tokens as one matrix. Attention runs on each
-stretch of equally long sequences, so it needs no mask. The last layer finishes only the tokens
-that a span reads.
+On a CPU the linear maps, nearly all of the cost, see the real tokens as one matrix. Attention runs
+on each stretch of equally long sequences, so it needs no mask, and the last layer finishes only the
+tokens that a span reads. A GPU prefers a few large kernels, so it keeps the padding; what it saves
+is transformers' look at the mask, which makes the host wait.
 """
 
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -14,43 +16,63 @@ from torch.nn.functional import scaled_dot_product_attention
 _FAMILIES = {"bert", "electra", "roberta", "xlm-roberta"}
 
 
-def suits(encoder: Any, device: torch.device) -> bool:
-    """A GPU prefers a few large kernels to many exact ones, so it keeps the padded pass."""
+def suits(encoder: Any) -> bool:
     config = encoder.config
     return (
-        device.type == "cpu"
-        and config.model_type in _FAMILIES
+        config.model_type in _FAMILIES
         and not getattr(config, "is_decoder", False)
         and getattr(config, "position_embedding_type", "absolute") == "absolute"
     )
 
 
-def encode(
-    encoder: Any, ids: torch.Tensor, types: torch.Tensor | None, mask: torch.Tensor, wanted: torch.Tensor
+def packed(
+    encoder: Any, ids: torch.Tensor, types: torch.Tensor, mask: torch.Tensor, wanted: torch.Tensor
 ) -> torch.Tensor:
-    """The last hidden state where `wanted`, and zeros elsewhere. Padding is on the right."""
-    hidden = encoder.embeddings(input_ids=ids, token_type_ids=types)[mask]
-    if hasattr(encoder, "embeddings_project"):
-        hidden = encoder.embeddings_project(hidden)
+    """[B, T, H]: the last hidden state where `wanted`, and zeros elsewhere. All inputs are [B, T]."""
+    hidden = _embed(encoder, ids, types)[mask]
     stretches = [(len(list(run)), length) for length, run in groupby(mask.sum(1).tolist())]
     layers = encoder.encoder.layer
     for layer in layers:
-        context = _attend(layer.attention.self, hidden, stretches)
+        context = _attend_packed(layer.attention.self, hidden, stretches)
         if layer is layers[-1]:
             context, hidden = context[wanted[mask]], hidden[wanted[mask]]
-        hidden = layer.attention.output(context, hidden)
-        hidden = layer.output(layer.intermediate(hidden), hidden)
-    padded: torch.Tensor = hidden.new_zeros(*ids.shape, hidden.shape[-1])
-    return padded.index_put((wanted,), hidden)
+        hidden = _finish(layer, context, hidden)
+    return hidden.new_zeros(*ids.shape, hidden.shape[-1]).index_put((wanted,), hidden)
 
 
-def _attend(attention: Any, hidden: torch.Tensor, stretches: list[tuple[int, int]]) -> torch.Tensor:
+def padded(encoder: Any, ids: torch.Tensor, types: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """[B, T, H]: the last hidden state."""
+    hidden = _embed(encoder, ids, types)
+    for layer in encoder.encoder.layer:
+        attention = layer.attention.self
+        inputs = [project(hidden) for project in (attention.query, attention.key, attention.value)]
+        hidden = _finish(layer, _attend(attention, inputs, mask[:, None, None]), hidden)
+    return hidden
+
+
+def _embed(encoder: Any, ids: torch.Tensor, types: torch.Tensor) -> torch.Tensor:
+    hidden: torch.Tensor = encoder.embeddings(input_ids=ids, token_type_ids=types)
+    return encoder.embeddings_project(hidden) if hasattr(encoder, "embeddings_project") else hidden
+
+
+def _finish(layer: Any, context: torch.Tensor, hidden: torch.Tensor) -> torch.Tensor:
+    hidden = layer.attention.output(context, hidden)
+    output: torch.Tensor = layer.output(layer.intermediate(hidden), hidden)
+    return output
+
+
+def _attend(attention: Any, inputs: Sequence[torch.Tensor], mask: torch.Tensor | None = None) -> torch.Tensor:
+    """Queries, keys and values of [B, T, H] to contexts of the same shape."""
+    query, key, value = (t.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2) for t in inputs)
+    dropout = attention.dropout.p if attention.training else 0.0
+    return scaled_dot_product_attention(query, key, value, mask, dropout).transpose(1, 2).flatten(2)
+
+
+def _attend_packed(attention: Any, hidden: torch.Tensor, stretches: list[tuple[int, int]]) -> torch.Tensor:
     sizes = [count * length for count, length in stretches]
     parts = [project(hidden).split(sizes) for project in (attention.query, attention.key, attention.value)]
-    dropout = attention.dropout.p if attention.training else 0.0
-    contexts = []
-    for (count, length), *inputs in zip(stretches, *parts, strict=True):
-        query, key, value = (t.view(count, length, attention.num_attention_heads, -1).transpose(1, 2) for t in inputs)
-        context = scaled_dot_product_attention(query, key, value, dropout_p=dropout)
-        contexts.append(context.transpose(1, 2).reshape(count * length, -1))
+    contexts = [
+        _attend(attention, [t.unflatten(0, shape) for t in inputs]).flatten(0, 1)
+        for shape, *inputs in zip(stretches, *parts, strict=True)
+    ]
     return torch.cat(contexts)

@@ -21,7 +21,7 @@ Number = TypeVar("Number", bound=np.floating)
 
 # A CPU is fastest while a pass fits its cache; a GPU wants all the work that it can get.
 _CPU_TOKENS = 1024
-_GPU_TOKENS = 16384
+_GPU_TOKENS = 32768
 # Examples are sorted this many at a time, so that memory does not grow with the input.
 _WINDOW = 4096
 
@@ -29,7 +29,7 @@ _WINDOW = 4096
 def score(
     model: SpanModel, examples: Iterable[Example], items: int, batch_tokens: int | None = None
 ) -> NDArray[np.float64]:
-    """Score items 0 to `items - 1` in float32. Each gets the mean of its spans' scores."""
+    """Score items 0 to `items - 1`. Each gets the mean of its spans' scores."""
     totals = np.zeros(items)
     _average(model, lambda batch: model.span_scores(batch, model(batch)), examples, totals, batch_tokens, "Scoring")
     return totals
@@ -70,30 +70,43 @@ def _average(
 ) -> None:
     """Fill `totals` with the mean of what `read` gives for each item's spans."""
 
-    def passes(batch: list[Example], tokens: int) -> list[tuple[Example, NDArray[np.float32]]]:
-        results: list[tuple[Example, NDArray[np.float32]]] = []
-        for part in under_budget(batch, tokens):
-            with torch.no_grad():
-                results += zip(part, read(model.collate(part)).cpu().numpy(), strict=True)
-        return results
+    def micro_batches(batch: list[Example], tokens: int) -> list[tuple[list[Example], torch.Tensor]]:
+        with torch.no_grad():
+            return [(part, read(model.collate(part)).flatten(0, 1)) for part in under_budget(batch, tokens)]
 
-    def run(batch: list[Example]) -> list[tuple[Example, NDArray[np.float32]]]:
-        return budget.run(partial(passes, batch), len(batch[0].ids))
+    def run(batch: list[Example]) -> list[tuple[list[Example], torch.Tensor]]:
+        return budget.run(partial(micro_batches, batch), len(batch[0].ids))
 
     budget = TokenBudget(batch_tokens or (_CPU_TOKENS if model.device.type == "cpu" else _GPU_TOKENS))
     counts = np.zeros(len(totals))
     model.eval()
+
+    def collect(results: Sequence[tuple[list[Example], torch.Tensor]]) -> None:
+        values = iter(torch.cat([tensor for _, tensor in results]).cpu().split([len(t) for _, t in results]))
+        for part, _ in results:
+            rows = next(values).unflatten(0, (len(part), -1)).numpy()  # [B, S, ...]
+            for example, row in zip(part, rows, strict=True):
+                for span, value in zip(example.spans, row, strict=False):
+                    if not counts[span.item]:
+                        bar.advance()
+                    totals[span.item] += value
+                    counts[span.item] += 1
+
     stream = iter(examples)
     with Progress(label, len(totals), "item") as bar:
-        while window := list(islice(stream, _WINDOW)):
+        window = list(islice(stream, _WINDOW))
+        while window:
             batches = under_budget(window, budget.tokens)
+            queued = []
             for results in side_by_side(run, batches) if model.side_by_side else map(run, batches):
-                for example, values in results:
-                    for span, value in zip(example.spans, values, strict=False):
-                        if not counts[span.item]:
-                            bar.advance()
-                        totals[span.item] += value
-                        counts[span.item] += 1
+                if model.device.type == "cpu":
+                    collect(results)
+                else:
+                    queued += results
+            # A GPU works through its queue while the next window is tokenized, and is then read once.
+            window = list(islice(stream, _WINDOW))
+            if queued:
+                collect(queued)
     if not counts.all():
         raise ValueError(f"item {counts.argmin()} has no span")
     np.divide(_finite(totals).T, counts, out=totals.T)

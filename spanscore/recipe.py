@@ -50,12 +50,15 @@ class Recipe:
     """
 
     built_in: ClassVar[Path]
+    # The keys that leave a member's weights as they are.
+    after_training: ClassVar[frozenset[str]] = frozenset()
 
     encoder: str
     seed: Natural = 0
     max_length: Annotated[int, Range(16)] = 512
+    encoder_layers: Natural = 0
 
-    pooling: Literal["tokens", "mean", "contrast"] = "tokens"
+    pooling: Literal["tokens", "mean", "contrast", "ordered"] = "tokens"
     head_init: Literal["random", "prior"] = "random"
     head_dropout: Fraction = 0.0
     encoder_dropout: Fraction = 0.1
@@ -91,6 +94,20 @@ class Recipe:
     awp_rate: Amount = 0.0
     awp_epsilon: Positive = 1e-2
     awp_from_epoch: Count = 1
+    correlation_weight: Amount = 0.0
+    average_share: Fraction = 0.0
+
+    teacher_weight: Share = 0.5
+    teacher_copies: Natural = 0
+
+    @property
+    def compares(self) -> bool:
+        """Whether the head reads each span beside another."""
+        return self.pooling in ("contrast", "ordered")
+
+    def of_training(self) -> dict[str, Any]:
+        """The keys that a member's weights depend on."""
+        return {key: value for key, value in self.stored().items() if key not in self.after_training}
 
     def conflicts(self) -> Iterable[str]:
         """Combinations of values that would silently do nothing, or cannot work."""
@@ -106,6 +123,8 @@ class Recipe:
             yield 'keep = "best" needs score_epochs = "all"'
         if self.keep == "best" and self.extra_epochs:
             yield 'extra_epochs needs keep = "last"'
+        if self.average_share and (self.keep == "best" or self.extra_epochs):
+            yield 'average_share needs keep = "last" and no extra_epochs'
         if self.int8_training and (not self.lora_rank or self.precision != "auto"):
             yield 'int8_training needs a lora_rank above 0 and precision = "auto"'
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import torch
 from accelerate import Accelerator
 
-from spanscore import encoders, hub, int8_training, probes, provenance
+from spanscore import encoders, hub, int8_training, lora, probes, provenance
 from spanscore.continuation import Earlier
 from spanscore.devices import choose_device, keep_freed_memory
 from spanscore.examples import Example
@@ -69,6 +69,7 @@ class Pretrained:
     def __init__(self, encoder: str) -> None:
         self.folder = hub.locate(encoder)
         self.tokenizer = encoders.load_tokenizer(self.folder)
+        self.tokenizer.memory = {}
         self.hashes = hub.weight_hashes(self.folder)
 
 
@@ -162,7 +163,9 @@ def _untrained(source: Pretrained, job: Job, device: torch.device) -> SpanModel:
     recipe, examples = job.recipe, job.examples(source.tokenizer, 1)
     mean_label = statistics.fmean(span.label for example in examples for span in example.spans)
     model = SpanModel.pretrained(source.folder, source.tokenizer, recipe, mean_label).to(device)
-    if recipe.pooling == "contrast":
+    if device.type != "cpu":
+        lora.merge_each_step(model.encoder)
+    if recipe.compares:
         model.start_contrast(shuffled(examples, recipe.seed, "contrast")[:_CONTRAST_EXAMPLES])
     if recipe.int8_training and int8_training.is_fast_on(device):
         int8_training.attach(model, shuffled(examples, recipe.seed, "int8")[:_INT8_EXAMPLES])

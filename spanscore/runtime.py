@@ -19,6 +19,7 @@ class Runtime:
     device_name: str = "auto"
     batch_tokens: int | None = None
     backend: str = "torch"
+    precision: str = "fp32"
 
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:
@@ -38,3 +39,7 @@ class Runtime:
             from spanscore.int8 import convert
 
             convert(model, where)
+        else:
+            from spanscore import half
+
+            half.convert(model, self.precision, where)

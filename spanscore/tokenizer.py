@@ -1,11 +1,13 @@
 """Text to ids through `tokenizers` alone, with control tokens placed by id and never by text."""
 
-from functools import lru_cache
+from collections.abc import Iterable
 from pathlib import Path
 
 import tokenizers
 
 from spanscore.errors import SpanscoreError, first_line
+
+_ENCODED_TOGETHER = 4096
 
 
 class Tokenizer:
@@ -19,8 +21,8 @@ class Tokenizer:
         self._control = {
             id_: token.content for id_, token in backend.get_added_tokens_decoder().items() if token.special
         }
-        # Short texts, such as phrases, come back in every epoch and every order.
-        self.encode_cached = lru_cache(maxsize=2**16)(self.encode)
+        # Training sets this, since its texts come back in every epoch.
+        self.memory: dict[str, list[int]] | None = None
         # `[TAR]` has no spelling, so no text can produce it.
         self.marker_id = max(backend.get_vocab().values()) + 1
 
@@ -46,7 +48,20 @@ class Tokenizer:
 
     def encode(self, text: str) -> list[int]:
         """The ids of `text`, where a typed `[SEP]` or `</s>` is just characters."""
-        encoding = self._backend.encode(text, add_special_tokens=False)
+        return self._ids(self._backend.encode(text, add_special_tokens=False))
+
+    def encode_all(self, texts: Iterable[str]) -> dict[str, list[int]]:
+        """The ids of each distinct text, found on all cores. While `memory` is a dict, no text is read twice."""
+        known = {} if self.memory is None else self.memory
+        distinct = dict.fromkeys(texts)
+        new = [text for text in distinct if text not in known]
+        for start in range(0, len(new), _ENCODED_TOGETHER):
+            some = new[start : start + _ENCODED_TOGETHER]
+            encodings = self._backend.encode_batch(some, add_special_tokens=False)
+            known.update(zip(some, map(self._ids, encodings), strict=True))
+        return {text: known[text] for text in distinct}
+
+    def _ids(self, encoding: tokenizers.Encoding) -> list[int]:
         if self._control.keys().isdisjoint(encoding.ids):
             return list(encoding.ids)
         ids = []

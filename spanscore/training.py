@@ -2,12 +2,14 @@
 
 import json
 import logging
+import math
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+import torch
 from accelerate import Accelerator
 
 from spanscore import checkpoints
@@ -47,12 +49,11 @@ def fit(
     optimiser = Optimiser(model, accelerator)
     state, best = start or RunState(), Weights()
 
-    def plan(epoch: int) -> list[list[Example]]:
-        return updates(examples(epoch), recipe, derive(recipe.seed, seed_name, "epoch", epoch))
-
     epochs = range(1, recipe.epochs + recipe.extra_epochs + 1)
-    lengths = [len(plan(epoch)) for epoch in epochs]
+    plans = [updates(examples(epoch), recipe, derive(recipe.seed, seed_name, "epoch", epoch)) for epoch in epochs]
+    lengths = [len(plan) for plan in plans]
     steps = sum(lengths)
+    unaveraged = steps - math.ceil(recipe.average_share * steps)
     if (work / CHECKPOINT).exists():
         state, best = checkpoints.restore(work / CHECKPOINT, optimiser)
         log.info("%s: resuming at step %d of %d.", name, state.step, steps)
@@ -76,7 +77,7 @@ def fit(
             opening, closing = (first, end) if epoch > recipe.epochs else (0, sum(lengths[: recipe.epochs]))
             if state.step == opening:
                 optimiser.restart()
-            for update in plan(epoch)[state.step - first :]:
+            for update in plans[epoch - 1][state.step - first :]:
                 factor = rate_factor(recipe, state.step - opening, closing - opening)
                 try:
                     result = optimiser.step(
@@ -94,6 +95,8 @@ def fit(
                 if not main:
                     continue
                 bar.advance()
+                if state.step > unaveraged:
+                    best = _averaged(best, optimiser.parameters, state.step - unaveraged)
                 recent.extend(result.spans)
                 losses.append(result.loss)
                 if state.step % max(1, steps // _LOG_LINES) == 0 or state.step == end:
@@ -102,6 +105,9 @@ def fit(
                     bar.note = f"epoch {epoch}, loss {loss:.4f}, running r {r}"
                     losses.clear()
                 if state.step == end and (recipe.score_epochs == "all" or end == closing):
+                    if state.step == steps and recipe.average_share:
+                        record(epoch=epoch, held_out_unaveraged=validate(model))
+                        model.load_state_dict(best, strict=False)
                     score = validate(model)
                     record(epoch=epoch, held_out=score)
                     if score is not None:
@@ -109,8 +115,9 @@ def fit(
                     if recipe.keep == "last" or state.kept_score is None or (score or -1) > state.kept_score:
                         state.kept_epoch, state.kept_score = epoch, score
                         # The last epoch's weights are in the model anyway.
-                        keep_copy = recipe.keep == "best" and epoch < recipe.epochs
-                        best = {k: v.detach().cpu().clone() for k, v in optimiser.parameters.items() if keep_copy}
+                        if recipe.keep == "best":
+                            copied = optimiser.parameters if epoch < recipe.epochs else {}
+                            best = {name: value.detach().to("cpu", copy=True) for name, value in copied.items()}
                 if state.step == end or time.monotonic() - saved >= checkpoint_seconds:
                     state.seconds = time.monotonic() - started
                     checkpoints.save(work / CHECKPOINT, optimiser, state, best)
@@ -118,6 +125,15 @@ def fit(
     model.zero_grad()
     model.load_state_dict(best, strict=False)
     return state
+
+
+def _averaged(mean: Weights, parameters: Mapping[str, torch.Tensor], count: int) -> Weights:
+    """Stochastic weight averaging (Izmailov et al., 2018): the mean of `count` steps, from that of one fewer."""
+    if count == 1:
+        return {name: value.detach().clone() for name, value in parameters.items()}
+    means = {name: mean[name].to(value.device) for name, value in parameters.items()}
+    torch._foreach_lerp_(list(means.values()), [value.detach() for value in parameters.values()], 1 / count)
+    return means
 
 
 def _correlation(pairs: Iterable[tuple[float, float]]) -> float | None:

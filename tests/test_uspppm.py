@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import pearsonr
@@ -63,7 +64,7 @@ def test_v3_labels_target_tokens_and_masks_the_rest(tokenizer):
     layout, found = layout_of(tokenizer, KEYS), {}
     for seed in range(8):
         (example,) = layout.for_training([0.0, 0.75], seed)
-        found[spelled(tokenizer, example)] = collate([example], 0, "cpu").token_labels()[0].tolist()
+        found[spelled(tokenizer, example)] = collate([example], 0, torch.device("cpu"), 512).token_labels()[0].tolist()
     assert found == {
         "[CLS] hinged lid [SEP] eyelid [TAR] pivoting cover [TAR] container [SEP]": [-1] * 4
         + [0, -1, 0.75, 0.75]

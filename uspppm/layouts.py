@@ -49,13 +49,14 @@ class Layout:
         self.tokenizer = tokenizer
         self.recipe = recipe
         self.share = (recipe.max_length - 6) // 4
+        self.ids = tokenizer.encode_all(text for key in items.keys for text in (key.anchor, key.target))
         self.contexts = {
             context: [tokenizer.encode(text) for text in context_texts(context, titles, recipe.layout)]
             for context in {context for _, context in items.groups}
         }
 
     def warn_of_cuts(self) -> None:
-        anchors = {anchor for anchor, _ in self.items.groups if len(self.tokenizer.encode_cached(anchor)) > self.share}
+        anchors = {anchor for anchor, _ in self.items.groups if len(self.ids[anchor]) > self.share}
         classes = {context for context, texts in self.contexts.items() if len(texts[0]) > self.share}
         for what, cut in (("anchors", anchors), ("class titles", classes)):
             if cut:
@@ -93,7 +94,7 @@ class Layout:
         self, group: Group, items: Sequence[int], size: int, labels: Sequence[float] | None
     ) -> Iterator[Example]:
         tokenizer, grouped = self.tokenizer, self.recipe.layout == "v3"
-        head = tokenizer.prefix + tokenizer.encode_cached(group[0])[: self.share] + tokenizer.separator
+        head = tokenizer.prefix + self.ids[group[0]][: self.share] + tokenizer.separator
         first, *further = self.contexts[group[1]]
         context = first[: self.share]
         mark = [tokenizer.marker_id] if grouped else tokenizer.separator
@@ -115,7 +116,7 @@ class Layout:
             yield Example(ids + tokenizer.suffix, len(head), tuple(spans))
 
     def _pieces(self, item: int, room: int) -> list[Piece]:
-        tokens = self.tokenizer.encode_cached(self.items.keys[item].target)
+        tokens = self.ids[self.items.keys[item].target]
         return [(tokens[start : start + room], item) for start in range(0, max(len(tokens), 1), room)]
 
 

@@ -28,6 +28,7 @@ class Part(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Recipe(recipe.Recipe):
     built_in = Path(__file__).parent / "recipes"
+    after_training = frozenset({"orders", "store_predictions", "companions"})
 
     layout: Literal["v1", "v2", "v3"] = "v3"
     titles: Literal["required", "optional", "unused"] = "optional"
@@ -94,8 +95,8 @@ class Recipe(recipe.Recipe):
 
     def conflicts(self) -> Iterable[str]:
         yield from super().conflicts()
-        if self.pooling == "contrast":
-            yield 'pooling = "contrast" compares two paragraphs; use "tokens" or "mean"'
+        if self.compares:
+            yield f'pooling = "{self.pooling}" compares two paragraphs; use "tokens" or "mean"'
         if self.layout == "v2" and self.titles != "required":
             yield 'layout v2 is made of CPC titles, so it needs titles = "required"'
         if self.group_by == "anchor" and (self.layout != "v3" or self.titles != "unused"):

@@ -1,4 +1,4 @@
-"""Adversarial weight perturbation: take the gradient at nearby weights that are worse."""
+"""Adversarial weight perturbation (AWP; Wu et al., 2020): take the gradient at nearby weights that are worse."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,20 +14,23 @@ def perturbed(parameters: Mapping[str, nn.Parameter], rate: float, epsilon: floa
     The weights come back from a copy, bit for bit, whatever happens. Biases stay, and so does a
     tensor whose gradient is zero or not finite. Loss scaling cancels out in `g / |g|`.
     """
-    originals = []
+    moved = {name: w for name, w in parameters.items() if w.grad is not None and name.endswith("weight")}
+    if not moved:
+        yield
+        return
+    weights = [weight.detach() for weight in moved.values()]
+    gradients = [weight.grad for weight in moved.values() if weight.grad is not None]
+    originals = torch._foreach_mul(weights, 1)
     try:
-        with torch.no_grad():
-            for name, weight in parameters.items():
-                if weight.grad is None or not name.endswith("weight"):
-                    continue
-                norm = weight.grad.norm()
-                if norm == 0 or not norm.isfinite():
-                    continue
-                originals.append((weight, weight.detach().clone()))
-                bound = epsilon * weight.abs()
-                weight.add_((weight.grad / norm * (rate * weight.norm())).clamp_(-bound, bound))
+        scales = rate * torch.stack(torch._foreach_norm(weights)) / torch.stack(torch._foreach_norm(gradients))
+        moves = [move.nan_to_num_(0, 0, 0) for move in torch._foreach_mul(gradients, scales.unbind())]
+        bounds = torch._foreach_abs(weights)
+        torch._foreach_mul_(bounds, epsilon)
+        torch._foreach_minimum_(moves, bounds)
+        torch._foreach_neg_(bounds)
+        torch._foreach_maximum_(moves, bounds)
+        torch._foreach_add_(weights, moves)
+        del moves, bounds
         yield
     finally:
-        with torch.no_grad():
-            for weight, original in originals:
-                weight.copy_(original)
+        torch._foreach_copy_(weights, originals)

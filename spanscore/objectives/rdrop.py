@@ -1,4 +1,4 @@
-"""R-Drop: two dropout masks on one input should give one answer."""
+"""R-Drop (Liang et al., 2021): two dropout masks on one input should give one answer."""
 
 import torch
 
@@ -7,8 +7,7 @@ from spanscore.objectives.bce import masked_bce
 
 def rdrop_loss(first: torch.Tensor, second: torch.Tensor, labels: torch.Tensor, alpha: float) -> torch.Tensor:
     """`CE1 + CE2 + alpha * (KL(p1||p2) + KL(p2||p1))`, summed over the labelled positions."""
-    labelled = labels >= 0
-    a, b = first[labelled].float(), second[labelled].float()
+    a, b = first.float(), second.float()
     # For two outcomes both directions of KL add up to this, which has no logarithm to overflow.
-    divergence = ((a.sigmoid() - b.sigmoid()) * (a - b)).sum()
+    divergence = ((a.sigmoid() - b.sigmoid()) * (a - b)).where(labels >= 0, 0).sum()
     return masked_bce(first, labels) + masked_bce(second, labels) + alpha * divergence
