@@ -66,10 +66,13 @@ def main() -> None:
 @_folders
 @_model
 @click.option("--probabilities", type=PATH, help="Also write level,problem,boundary,probability to this CSV file.")
+@click.option("--stacker/--no-stacker", default=True, help="Without it, the encoders answer alone.")
+@click.option("--ignore-level", is_flag=True, help="Do not tell the model which level a document is of.")
 @_keep_going
 @cli.device_option
 @cli.batch_tokens_option
 @cli.backend_option
+@cli.precision_option
 def predict(**arguments: Any) -> None:
     """Write a solution for every problem."""
     click.echo(f"Wrote {pan24.predict(**arguments):,} solutions to {arguments['output']}")
@@ -77,6 +80,7 @@ def predict(**arguments: Any) -> None:
 
 @main.command()
 @cli.training_options
+@click.option("--member", "members", multiple=True, metavar="NAME", help="Train only this member. May repeat.")
 @level_option
 @blank_lines_option
 def train(**arguments: Any) -> None:

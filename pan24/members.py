@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator.corpus import Pair
-from pan24.paragraphs import layout_of
+from pan24.layouts import layout_of
 from pan24.recipe import Recipe
 from spanscore.ensemble import predict_items
 from spanscore.manifest import Manifest, Member
@@ -18,15 +17,16 @@ if TYPE_CHECKING:
     from spanscore.model import SpanModel
 
 
-def pair_scores(
-    pairs: Sequence[Pair], levels: Sequence[str | None], folder: Path, manifest: Manifest, runtime: Runtime
+def member_scores(
+    documents: Sequence[Sequence[str]], levels: Sequence[str | None], folder: Path, manifest: Manifest, runtime: Runtime
 ) -> NDArray[np.float64]:
-    """For each pair, the probability that it has two authors."""
+    """For each boundary, the probability that the author changes there."""
+    owners = [number for number, document in enumerate(documents) for _ in document[1:]]
 
     def score(member: Member, recipe: Recipe, model: "SpanModel", served: Sequence[int]) -> NDArray[np.float64]:
-        layout = layout_of(model.tokenizer, recipe)
-        scores = layout.score(model, [pairs[number] for number in served], runtime.batch_tokens)
+        layout, numbers = layout_of(model.tokenizer, recipe), dict.fromkeys(owners[boundary] for boundary in served)
+        scores = layout.score(model, [documents[number] for number in numbers], runtime.batch_tokens)
         layout.warn_of_cuts(member.name)
         return scores
 
-    return predict_items(folder, manifest, Recipe, levels, score, runtime)
+    return predict_items(folder, manifest, Recipe, [levels[owner] for owner in owners], score, runtime)

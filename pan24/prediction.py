@@ -52,13 +52,16 @@ def predict(
     device: str = "auto",
     batch_tokens: int | None = None,
     backend: str = "torch",
+    precision: str = "auto",
+    stacker: bool = True,
+    ignore_level: bool = False,
 ) -> int:
     """Write a solution for every problem in `source` and return their number.
 
     An unreadable document raises only after the others are written.
     """
     folder = model_folder(model, SHIPPED, TASK)
-    runtime = Runtime(device, batch_tokens, backend)
+    runtime = Runtime(device, batch_tokens, backend, precision)
     require_outside(Path(output), folder)
     if probabilities is not None:
         table = Path(probabilities)
@@ -70,7 +73,8 @@ def predict(
         source, Path(output), split=split, level=level, keep_blank_lines=keep_blank_lines, keep_going=keep_going
     )
     readable = problems.readable
-    found = verdicts([p.paragraphs for p in readable], [p.collection.level for p in readable], folder, runtime)
+    levels = [None if ignore_level else problem.collection.level for problem in readable]
+    found = verdicts([problem.paragraphs for problem in readable], levels, folder, runtime, stacker=stacker)
     try:
         return write_solutions(problems, (verdict.changes for verdict in found), Path(output))
     finally:

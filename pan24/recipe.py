@@ -16,9 +16,16 @@ THRESHOLD = 0.5
 @dataclass(frozen=True, kw_only=True)
 class Recipe(recipe.Recipe):
     built_in = Path(__file__).parent / "recipes"
+    after_training = frozenset(
+        {"topic_encoder", "topic_length", "unit"}
+        | {f"stacker_{key}" for key in ("networks", "width", "dropout", "epochs", "batch", "rate", "weight_decay")}
+    )
 
     per_level: bool = True
-    layout: Literal["pairs", "paragraphs"] = "pairs"
+    unit: Literal["paragraph", "sentence"] = "paragraph"
+    layout: Literal["pairs", "paragraphs", "windows"] = "pairs"
+    window_overlap: Count = 1
+    cut_share: Share = 0.0
     span: Literal["first", "all"] = "first"
     truncation: Literal["starts", "boundary"] = "starts"
     documents: Natural = 0
@@ -27,6 +34,7 @@ class Recipe(recipe.Recipe):
     hard_share: Share = 1.0
     rotate_shares: bool = False
     unique_pairs: bool = False
+    max_repeats: Natural = 0
     swap_share: Share = 0.0
     held_out: Literal["train", "validation"] = "train"
     held_out_share: Fraction = 0.05
@@ -50,8 +58,14 @@ class Recipe(recipe.Recipe):
 
     def conflicts(self) -> Iterable[str]:
         yield from super().conflicts()
-        if self.pooling == "contrast" and self.span != "all":
-            yield 'pooling = "contrast" needs span = "all"'
+        if self.compares and self.span != "all":
+            yield f'pooling = "{self.pooling}" needs span = "all"'
+        if self.layout == "windows" and (self.swap_share or self.unique_pairs):
+            yield 'layout = "windows" needs swap_share = 0 and unique_pairs = false'
+        if self.cut_share and self.layout != "windows":
+            yield 'cut_share needs layout = "windows"'
+        if self.max_repeats and (self.layout != "pairs" or self.unique_pairs):
+            yield 'max_repeats needs layout = "pairs" and unique_pairs = false'
         if self.layout == "paragraphs" and (
             self.pooling != "contrast" or self.truncation != "starts" or self.swap_share
         ):

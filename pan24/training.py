@@ -15,10 +15,11 @@ import numpy as np
 from evaluator.corpus import Document, corpus_hash, read_corpus
 from evaluator.layout import LEVELS, PROBLEM, survey
 from evaluator.metrics import macro_f1
-from pan24.pairs import PairLayout
-from pan24.paragraphs import layout_of
+from pan24.layouts import layout_of
+from pan24.layouts.base import Labelled
 from pan24.prediction import SHIPPED
 from pan24.recipe import TASK, THRESHOLD, Recipe
+from pan24.teaching import Lessons
 from spanscore.ensemble import model_folder
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.examples import Example
@@ -44,6 +45,7 @@ class Level:
     held_out: Sequence[Document]
     recipe: Recipe
     skipped: Sequence[Document] = ()
+    lessons: Lessons | None = None
     _warned: bool = field(default=False, init=False)
     weight = 1.0
 
@@ -67,10 +69,11 @@ class Level:
 
     def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
         layout = layout_of(tokenizer, self.recipe)
-        if isinstance(layout, PairLayout):
-            examples = list(layout.for_training(self.documents(epoch), self.name, epoch))
+        if self.lessons:
+            documents = self.lessons.of(self.documents(epoch), self.recipe, self.route, epoch)
         else:
-            examples = list(layout.for_training(self.documents(epoch)))
+            documents = [Labelled(document.paragraphs, document.changes) for document in self.documents(epoch)]
+        examples = list(layout.for_training(documents, self.name, epoch))
         if not examples:
             raise SpanscoreError(
                 f"{self.name}: no pair is left to train on. Raise the level's share, or use --set unique_pairs=false."
@@ -82,10 +85,10 @@ class Level:
 
     def validate(self, model: "SpanModel") -> float | None:
         """Macro-F1, averaged over the levels that this member serves."""
-        pairs = [pair for document in self.held_out for pair in document.pairs()]
-        if not pairs:
+        if not any(document.changes for document in self.held_out):
             return None
-        predicted = layout_of(model.tokenizer, self.recipe).score(model, pairs) > THRESHOLD
+        texts = [document.paragraphs for document in self.held_out]
+        predicted = layout_of(model.tokenizer, self.recipe).score(model, texts) > THRESHOLD
         truth = np.array([change for document in self.held_out for change in document.changes])
         levels = np.array([str(document.level) for document in self.held_out for _ in document.changes])
         return statistics.fmean(
@@ -161,10 +164,14 @@ def train_levels(
     device: str,
     checkpoint_minutes: float = math.inf,
     start_from: Path | None = None,
-) -> Manifest:
+    only: Sequence[str] = (),
+    reuse: Sequence[Path] = (),
+) -> Manifest | None:
     from spanscore.runs import train_members
 
-    train_encoder = partial(train_members, device=device, checkpoint_minutes=checkpoint_minutes, start_from=start_from)
+    train_encoder = partial(
+        train_members, device=device, checkpoint_minutes=checkpoint_minutes, start_from=start_from, reuse=reuse
+    )
     if not recipe.topic_encoder:
         return train_encoder(output, TASK, recipe, hashes, jobs, _summarise)
 
@@ -172,8 +179,13 @@ def train_levels(
 
     # Made first, so that a wrong topic encoder is found before the hours of training.
     run = StackerRun(recipe, device)
-    train_encoder(output, TASK, recipe, {**hashes, "topic encoder": run.encoder_hash}, jobs, _summarise)
     (job,) = jobs
+    if list(only) == ["stacker"]:
+        run.prepare(output, [*job.training, *job.skipped])
+        return None
+    manifest = train_encoder(output, TASK, recipe, {**hashes, "topic encoder": run.encoder_hash}, jobs, _summarise)
+    if only and "stacker" not in only:
+        return manifest
     run.add_to(output, [*job.training, *job.skipped], job.held_out, _summarise, start_from)
     return Manifest.read(output, TASK)
 
@@ -189,6 +201,9 @@ def train(
     device: str = "auto",
     checkpoint_minutes: float = 5.0,
     start_from: StrPath | None = None,
+    members: Sequence[str] = (),
+    reuse: Sequence[StrPath] = (),
+    teacher: StrPath | None = None,
 ) -> dict[str, Any]:
     """Train on the levels in `data`, or only on `level`, and return each member's held-out score.
 
@@ -202,4 +217,11 @@ def train(
             "Name the level with --level, or use --set per_level=false."
         )
     earlier = None if start_from is None else model_folder(start_from, SHIPPED, TASK)
-    return train_levels(settings, jobs, hashes, Path(output), device, checkpoint_minutes, earlier).scores
+    if teacher is not None:
+        lessons = Lessons(model_folder(teacher, SHIPPED, TASK), [], device)
+        hashes |= lessons.teacher.hashes
+        for job in jobs:
+            job.lessons = lessons
+    donors = [model_folder(model, SHIPPED, TASK) for model in reuse]
+    manifest = train_levels(settings, jobs, hashes, Path(output), device, checkpoint_minutes, earlier, members, donors)
+    return manifest.scores if manifest else {}

@@ -1,12 +1,12 @@
 """From documents to answers: the members' scores and then, if the model has one, its stacker."""
 
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from evaluator.documents import boundaries
-from pan24.members import pair_scores
+from pan24.members import member_scores
 from pan24.recipe import TASK, THRESHOLD
 from spanscore.ensemble import open_model
 from spanscore.errors import SpanscoreError, UsageError
@@ -33,19 +33,22 @@ def open_finished(folder: Path) -> Manifest:
 
 
 def verdicts(
-    documents: Sequence[list[str]], levels: Sequence[str | None], folder: Path, runtime: Runtime
+    documents: Sequence[list[str]],
+    levels: Sequence[str | None],
+    folder: Path,
+    runtime: Runtime,
+    *,
+    stacker: bool = True,
 ) -> list[Verdict]:
     """One for each document, given as paragraphs."""
     manifest = open_finished(folder)
     _require_served(levels, manifest, folder)
-    if manifest.stage:
+    if manifest.stage and stacker:
         from pan24.stacker.prediction import stacked
 
         scores, thresholds = stacked(documents, levels, folder, manifest, manifest.stage, runtime)
     else:
-        pairs = [pair for paragraphs in documents for pair in pairwise(paragraphs)]
-        routes = [level for paragraphs, level in zip(documents, levels, strict=True) for _ in pairwise(paragraphs)]
-        scores = pair_scores(pairs, routes, folder, manifest, runtime).tolist()
+        scores = member_scores(documents, levels, folder, manifest, runtime).tolist()
         thresholds = [THRESHOLD] * len(documents)
     stream = iter(scores)
     return [Verdict(list(islice(stream, boundaries(d))), cut) for d, cut in zip(documents, thresholds, strict=True)]

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from spanscore import __version__
 from spanscore.audit import render
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.runtime import BACKENDS
+from spanscore.runtime import BACKENDS, PRECISIONS
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
@@ -98,6 +98,9 @@ device_option = click.option("--device", default="auto", metavar="auto|cpu|cuda[
 batch_tokens_option = click.option(
     "--batch-tokens", type=click.IntRange(min=1), help="Padded tokens a pass.  [default: by device]"
 )
+precision_option = click.option(
+    "--precision", default="auto", type=click.Choice(PRECISIONS), help="auto is 16 bits where the hardware has them."
+)
 backend_option = click.option(
     "--backend", default="torch", type=click.Choice(BACKENDS), help="int8 is faster on a CPU, and an extra."
 )
@@ -107,6 +110,8 @@ training_options = options(
     click.option("-o", "--output", required=True, type=PATH, help="The model folder. A stopped run in it resumes."),
     click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", callback=_overrides, help="Change a key."),
     click.option("--from", "start_from", metavar="MODEL", help="A finished model to train extra_epochs on from."),
+    click.option("--reuse", multiple=True, metavar="MODEL", help="Take the members that this model has trained."),
+    click.option("--teacher", metavar="MODEL", help="Learn from this model's scores as well as from the labels."),
     click.option("--checkpoint-minutes", default=5.0, type=click.FloatRange(min=0), help="Time between checkpoints."),
     device_option,
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 from spanscore.checkpoints import RunState
 from spanscore.ensemble import open_model
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.manifest import MANIFEST
+from spanscore.manifest import MANIFEST, Member
 from spanscore.members import restore_member
 from spanscore.model import SpanModel
 from spanscore.recipe import Recipe
@@ -39,3 +39,22 @@ class Earlier:
         lines = (self.folder / name / METRICS).read_text(encoding="utf-8").splitlines()
         record = self.members[name].training
         return RunState(record["steps"], record["seconds"], log=[json.loads(line) for line in lines], earlier=record)
+
+
+def find_trained(
+    folders: Iterable[Path], task: str, recipe: Recipe, seed_name: str, data: Mapping[str, str]
+) -> tuple[Path, Member] | None:
+    """A finished member that training `recipe` on `data` would only make again, and its folder."""
+
+    def inputs(hashes: Mapping[str, str]) -> dict[str, str]:
+        # Those hashes cover all of a folder's encoders; the member's own is in its recipe.
+        return {key: value for key, value in hashes.items() if not key.endswith("encoder")}
+
+    for folder in folders:
+        manifest = open_model(folder, task)
+        for member in manifest.members if inputs(manifest.data) == inputs(data) else ():
+            stored = type(recipe).from_dict(member.recipe, str(folder / MANIFEST))
+            if member.name.endswith(seed_name) and stored.of_training() == recipe.of_training():
+                manifest.require_intact(folder, manifest.files_of(member))
+                return folder / member.name, member
+    return None

@@ -56,8 +56,11 @@ def predict_items(
         if not served:
             continue
         recipe = recipe_type.from_dict(member.recipe, str(folder / MANIFEST))
-        model = load_member(folder, manifest, member, recipe, runtime.device)
-        runtime.prepare(model, str(folder / member.name))
+        if not (model := runtime.loaded.get(member.name)):
+            model = load_member(folder, manifest, member, recipe, runtime.device)
+            runtime.prepare(model, str(folder / member.name))
+            if runtime.keep_loaded:
+                runtime.loaded[member.name] = model
         totals[served] += member.weight * score(member, recipe, model, served)
         weights[served] += member.weight
         del model

@@ -10,11 +10,14 @@ from spanscore.model import SpanModel
 
 log = logging.getLogger(__name__)
 
+# Below this width the products are too small a part of the work to repay the rounding.
+_NARROW = 256
+
 
 def convert(model: SpanModel, precision: str, where: str) -> None:
     """A model that drifts stays in float32 under `auto`, with a warning, and is refused otherwise."""
     chosen = prediction_precision(model.device) if precision == "auto" else precision
-    if chosen == "fp32":
+    if chosen == "fp32" or (precision == "auto" and model.encoder.config.hidden_size < _NARROW):
         return
     gate, parameters = DriftGate(model), list(model.encoder.parameters())
     exact = [parameter.data for parameter in parameters]

@@ -130,6 +130,11 @@ class Manifest:
         folders = [member.name, *([member.base.folder] if member.base and member.base.folder else [])]
         return [path for path in self.files if path.startswith(tuple(f"{folder}/" for folder in folders))]
 
+    def fingerprint(self) -> str:
+        """A hash of the members' trained weights, which a copy or a bundle of the model shares."""
+        own = [(m, path) for m in self.members for path in self.files if path.startswith(f"{m.name}/")]
+        return content_hash(sorted((m.weight, self.files[path]) for m, path in own if path.endswith(".safetensors")))
+
     def faults(self, folder: Path, paths: Iterable[str]) -> list[str]:
         faults = []
         for path in dict.fromkeys(paths):

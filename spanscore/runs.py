@@ -14,12 +14,12 @@ import torch
 from accelerate import Accelerator
 
 from spanscore import encoders, hub, int8_training, lora, probes, provenance
-from spanscore.continuation import Earlier
+from spanscore.continuation import Earlier, find_trained
 from spanscore.devices import choose_device, keep_freed_memory
 from spanscore.examples import Example
 from spanscore.files import atomic, content_hash
 from spanscore.manifest import Base, Manifest, Member, carried_name
-from spanscore.members import save_member
+from spanscore.members import restore_member, save_member
 from spanscore.model import SpanModel
 from spanscore.recipe import Recipe, without_path
 from spanscore.seeding import derive, shuffled
@@ -84,6 +84,7 @@ def train_members(
     device: str,
     checkpoint_minutes: float,
     start_from: Path | None = None,
+    reuse: Sequence[Path] = (),
 ) -> Manifest:
     """Train those of `jobs` that `folder` lacks. `summarise` updates the manifest after each.
 
@@ -121,17 +122,34 @@ def train_members(
             if main:
                 workspace.claim(recipe, data)
             work = workspace.work(job.name)
-            state = fit(
-                model,
-                partial(job.examples, source.tokenizer),
-                job.validate,
-                name=job.name,
-                work=work,
-                accelerator=accelerator,
-                checkpoint_seconds=checkpoint_minutes * 60,
-                start=earlier.restore(model, job.name) if earlier else None,
-                seed_name=job.seed_name,
-            )
+            if trained := find_trained(reuse, task, own, job.seed_name, data):
+                work, donor = trained
+                log.info("%s: taken from %s.", job.name, work)
+                restore_member(model, work)
+                kept_score, training = donor.scores.get("macro_f1"), donor.training
+            else:
+                state = fit(
+                    model,
+                    partial(job.examples, source.tokenizer),
+                    job.validate,
+                    name=job.name,
+                    work=work,
+                    accelerator=accelerator,
+                    checkpoint_seconds=checkpoint_minutes * 60,
+                    start=earlier.restore(model, job.name) if earlier else None,
+                    seed_name=job.seed_name,
+                )
+                kept_score, training = (
+                    state.kept_score,
+                    {
+                        "steps": state.step,
+                        "kept_epoch": state.kept_epoch,
+                        "seconds": round(state.seconds),
+                        "hardware": describe_hardware(target, accelerator.num_processes),
+                        **origin,
+                        **({"earlier": state.earlier} if state.earlier else {}),
+                    },
+                )
             if main:
                 staged = workspace.stage(job.name)
                 save_member(model, staged, source.folder)
@@ -143,15 +161,8 @@ def train_members(
                     recipe=own.stored(),
                     base=describe_base(own.encoder, source.folder, source.hashes, folder) if own.lora_rank else None,
                     probes=probes.record(model),
-                    scores=job.finish(model, state.kept_score, staged),
-                    training={
-                        "steps": state.step,
-                        "kept_epoch": state.kept_epoch,
-                        "seconds": round(state.seconds),
-                        "hardware": describe_hardware(target, accelerator.num_processes),
-                        **origin,
-                        **({"earlier": state.earlier} if state.earlier else {}),
-                    },
+                    scores=job.finish(model, kept_score, staged),
+                    training=training,
                 )
                 workspace.add(member, staged, summarise)
             del model

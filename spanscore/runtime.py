@@ -1,6 +1,6 @@
 """Where and how a model predicts. Imports torch only once it is used."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from spanscore.model import SpanModel
 
 BACKENDS = ("torch", "int8")
+PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 
 
 @dataclass
@@ -20,6 +21,8 @@ class Runtime:
     batch_tokens: int | None = None
     backend: str = "torch"
     precision: str = "fp32"
+    keep_loaded: bool = False
+    loaded: dict[str, "SpanModel"] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:

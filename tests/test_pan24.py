@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pan24
-from pan24.pairs import PairLayout, share_room
+from pan24.layouts.pairs import PairLayout, share_room
 from pan24.recipe import Recipe
 from pan24.training import plan_jobs, read_data
 from spanscore import members
@@ -126,7 +126,7 @@ def test_the_longer_paragraph_gives_way_first(first, second, room):
 def test_what_a_long_pair_keeps(encoders, truncation, kept):
     tokenizer = load_tokenizer(encoders["bert"])
     layout = PairLayout(tokenizer, Recipe(encoder="x", max_length=16, truncation=truncation))
-    ids = layout.example(("a b c d e f g h i j", "k l m n o p q r s"), 0).ids
+    ids = next(layout.examples([("a b c d e f g h i j", "k l m n o p q r s")])).ids
     assert ids == [1, *tokenizer.encode(kept), 2, *tokenizer.encode("k l m n o p q"), 2]
 
 

@@ -42,7 +42,7 @@ def test_the_peers_model_and_ours_give_the_same_scores(encoders, family, tmp_pat
     theirs = transformers.AutoModelForSequenceClassification.from_pretrained(folder).eval()
     model = ours._load({"encoder": str(folder), "device": "cpu"}, ours.PanRecipe(encoder=str(folder), max_length=64))
     layout = ours.PairLayout(model.tokenizer, model.recipe)
-    example = layout.example(("a hinged lid", "the cover"), 0)
+    (example,) = layout.examples([("a hinged lid", "the cover")])
     types = (torch.arange(len(example.ids)) >= example.second_segment) * model.tokenizer.second_type
     expected = theirs(torch.tensor([example.ids]), token_type_ids=types[None]).logits.sigmoid().item()
     assert layout.score(model, [("a hinged lid", "the cover")]) == pytest.approx([expected], abs=1e-4)

@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import pan24
 from evaluator import evaluate
 from evaluator.corpus import Document
-from pan24.paragraphs import ParagraphLayout
+from pan24.layouts.paragraphs import ParagraphLayout
 from pan24.recipe import Recipe
 from pan24.stacker import features, training
 from pan24.stacker.habits import HABITS, habits
@@ -115,7 +115,7 @@ def test_a_documents_scores_do_not_depend_on_the_others(data, trained, monkeypat
     assert [len(row) for row in together] == [text.count("\n") for text in texts]
     assert pan24.score(texts[:2], trained) == [[], []]
     monkeypatch.setattr("pan24.stacker.prediction._DOCUMENTS_AT_ONCE", 1)
-    monkeypatch.setattr("pan24.paragraphs._SCORED_TOGETHER", 50)
+    monkeypatch.setattr("pan24.layouts.paragraphs._SCORED_TOGETHER", 50)
     apart = pan24.score(texts[::-1], trained, keep_blank_lines=True)[::-1]
     assert np.concatenate(apart) == pytest.approx(np.concatenate(together), abs=1e-5)
 
@@ -205,7 +205,7 @@ def test_training_pairs_are_those_that_the_truth_decides(encoders):
     layout = ParagraphLayout(load_tokenizer(encoders["bert"]), Recipe.load("default"))
     documents = [Document(None, "1", list("abcdz"), [0, 1, 1, 0]), Document(None, "2", list("ze"), [1])]
     (example,) = layout.for_training(documents)
-    letter = {tuple(layout.ids(text)): text for text in "abcd"}
+    letter = dict(zip(map(tuple, layout.sequences("abcd")), "abcd", strict=True))
     found = {
         letter[tuple(example.ids[s.start : s.end])] + letter[tuple(example.ids[slice(*s.versus)])]: s.label
         for s in example.spans
@@ -221,7 +221,7 @@ def test_training_and_prediction_both_read_each_paragraph_alone(encoders, family
     layout, texts = ParagraphLayout(model.tokenizer, recipe), ["a lid", "the hinged cover of a box", "x"]
 
     def by_hand(first, second):
-        ids = [layout.ids(first), layout.ids(second)]
+        ids = list(layout.sequences([first, second]))
         u, v = (model.encoder(torch.tensor([part])).last_hidden_state[0].mean(0) for part in ids)
         distance = math.log((u - v).square().mean() / math.sqrt(1 / len(ids[0]) + 1 / len(ids[1])))
         return float(model.head(torch.cat([(u + v) / 2, torch.tensor([distance])])).sigmoid())

@@ -30,6 +30,7 @@ def main() -> None:
 @cli.device_option
 @cli.batch_tokens_option
 @cli.backend_option
+@cli.precision_option
 def predict(**arguments: Any) -> None:
     """Write a score for every row, in the input's order."""
     click.echo(f"Wrote {uspppm.predict(**arguments)}")

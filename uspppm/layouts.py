@@ -49,7 +49,10 @@ class Layout:
         self.tokenizer = tokenizer
         self.recipe = recipe
         self.share = (recipe.max_length - 6) // 4
-        self.ids = tokenizer.encode_all(text for key in items.keys for text in (key.anchor, key.target))
+        # A byte-level vocabulary holds most words only with the space before them.
+        space = " " * recipe.prefix_space
+        known = tokenizer.encode_all(space + text for key in items.keys for text in (key.anchor, key.target))
+        self.ids = {text.removeprefix(space): ids for text, ids in known.items()}
         self.contexts = {
             context: [tokenizer.encode(text) for text in context_texts(context, titles, recipe.layout)]
             for context in {context for _, context in items.groups}

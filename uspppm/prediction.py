@@ -53,6 +53,12 @@ def score(
     if orders is not None and orders < 1:
         raise UsageError(f"orders must be at least 1, not {orders}.")
     folder = model_folder(model, SHIPPED, TASK)
+    return score_keys(keys, folder, Runtime(device, batch_tokens, backend), orders, alone=alone)
+
+
+def score_keys(
+    keys: Sequence[Key], folder: Path, runtime: Runtime, orders: int | None = None, *, alone: bool = False
+) -> list[float]:
     warned: set[tuple[str, int]] = set()
 
     def score_rows(member: Member, recipe: Recipe, network: "SpanModel", served: Sequence[int]) -> NDArray[np.float64]:
@@ -66,9 +72,8 @@ def score(
             log.warning("The model does not know the CPC class %.200s. Those rows are scored too.", ", ".join(unknown))
         warned.add((recipe.encoder, recipe.max_length))
         examples, items = layout.for_prediction(orders or recipe.orders, alone=alone), list(layout.items.of_row)
-        return prediction.score(network, examples, max(items) + 1, batch_tokens)[items]
+        return prediction.score(network, examples, max(items) + 1, runtime.batch_tokens)[items]
 
-    runtime = Runtime(device, batch_tokens, backend)
     scores = predict_items(folder, open_model(folder, TASK), Recipe, [None] * len(keys), score_rows, runtime)
     return [float(value) for value in scores]
 
@@ -92,6 +97,7 @@ def predict(
     device: str = "auto",
     batch_tokens: int | None = None,
     backend: str = "torch",
+    precision: str = "auto",
 ) -> Path:
     """Score the rows of `source` and write them in their order. Returns the file written.
 
@@ -104,7 +110,9 @@ def predict(
     require_writable_file(path, _tables_in(Path(source)))
     require_outside(path, model_folder(model, SHIPPED, TASK))
     keys = [row.key for row in phrases.rows]
-    scores = score(keys, model, orders=orders, alone=alone, device=device, batch_tokens=batch_tokens, backend=backend)
+    scores = score_keys(
+        keys, model_folder(model, SHIPPED, TASK), Runtime(device, batch_tokens, backend, precision), orders, alone=alone
+    )
     write_table(
         path,
         ["id", "score"] if phrases.has_ids else [*PHRASE_COLUMNS, "score"],

@@ -33,6 +33,7 @@ class Recipe(recipe.Recipe):
     layout: Literal["v1", "v2", "v3"] = "v3"
     titles: Literal["required", "optional", "unused"] = "optional"
     group_by: Literal["context", "anchor"] = "context"
+    prefix_space: bool = False
     max_targets: Count = 100
     cut_share: Share = 0.0
     lone_share: Share = 0.0

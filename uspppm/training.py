@@ -24,6 +24,7 @@ from uspppm.layouts import Items, Layout
 from uspppm.out_of_fold import SCORES, HeldOut, summarise, write_out_of_fold
 from uspppm.prediction import SHIPPED
 from uspppm.recipe import CONTEXTS, TASK, Recipe
+from uspppm.teaching import Lessons
 
 if TYPE_CHECKING:
     from spanscore.model import SpanModel
@@ -43,6 +44,7 @@ class Fold:
     companion: str = ""
     weight: float = 1.0
     blended: bool = False
+    lessons: Lessons | None = None
     route = None
 
     @property
@@ -65,11 +67,14 @@ class Fold:
         return Layout(Items([row.key for row in rows.values()], self.recipe), tokenizer, self.recipe, self.titles)
 
     def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
-        rows = self.part(held_out=False)
-        layout = self._layout(rows, tokenizer)
+        rows = list(self.part(held_out=False).values())
+        keys, scores = [row.key for row in rows], [row.score or 0 for row in rows]
+        if self.lessons:
+            keys, scores = self.lessons.of(rows, self.recipe, epoch)
+        layout = Layout(Items(keys, self.recipe), tokenizer, self.recipe, self.titles)
         # A target that is repeated in its group stands once, with its mean score.
         of_row = layout.items.of_row
-        labels = np.bincount(of_row, [row.score or 0 for row in rows.values()]) / np.bincount(of_row)
+        labels = np.bincount(of_row, scores) / np.bincount(of_row)
         return layout.for_training(labels.tolist(), derive(self.recipe.seed, self.seed_name, "targets", epoch))
 
     def predict(self, model: "SpanModel", orders: int) -> tuple[Floats, float | None]:
@@ -139,21 +144,26 @@ def train_folds(
     device: str,
     checkpoint_minutes: float = math.inf,
     start_from: Path | None = None,
+    reuse: Sequence[Path] = (),
+    lessons: Lessons | None = None,
 ) -> Manifest:
     from spanscore.runs import train_members
     from uspppm.folds import assign_folds
 
     rows, fold_of = sorted_rows(phrases), assign_folds(phrases, recipe.folds, recipe.fold_seed)
     hashes = {"train": data_hash(rows), "titles": content_hash(titles.items()), "folds": folds_hash(fold_of)}
+    hashes |= lessons.teacher.hashes if lessons else {}
     jobs = [
-        Fold(number, rows, fold_of, part.recipe, titles, part.name, part.weight, bool(recipe.companions))
+        Fold(number, rows, fold_of, part.recipe, titles, part.name, part.weight, bool(recipe.companions), lessons)
         for number in numbers
         for part in recipe.parts()
     ]
     truth = {
         number: [row.score or 0 for row in rows if fold_of[row.key.anchor] == number] for number in range(recipe.folds)
     }
-    run = partial(train_members, device=device, checkpoint_minutes=checkpoint_minutes, start_from=start_from)
+    run = partial(
+        train_members, device=device, checkpoint_minutes=checkpoint_minutes, start_from=start_from, reuse=reuse
+    )
     return run(output, TASK, recipe, hashes, jobs, partial(summarise, truth))
 
 
@@ -168,6 +178,8 @@ def train(
     device: str = "auto",
     checkpoint_minutes: float = 5.0,
     start_from: StrPath | None = None,
+    reuse: Sequence[StrPath] = (),
+    teacher: StrPath | None = None,
 ) -> dict[str, Any]:
     """Train `folds` (all, by default) into the model folder `output` and return its scores.
 
@@ -182,4 +194,8 @@ def train(
     phrases = read_phrases(data, labelled=True)
     titles = _titles(settings, cpc, phrases)
     earlier = None if start_from is None else model_folder(start_from, SHIPPED, TASK)
-    return train_folds(settings, phrases, titles, numbers, Path(output), device, checkpoint_minutes, earlier).scores
+    donors = [model_folder(model, SHIPPED, TASK) for model in reuse]
+    lessons = None if teacher is None else Lessons(model_folder(teacher, SHIPPED, TASK), [], device)
+    return train_folds(
+        settings, phrases, titles, numbers, Path(output), device, checkpoint_minutes, earlier, donors, lessons
+    ).scores

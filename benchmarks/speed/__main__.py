@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.experiments import ROOT
 from benchmarks.processes import run_measured
-from benchmarks.speed.races import NAMES, PEER_BACKENDS, Race, Races, Runner
+from benchmarks.speed.races import GPU_NAMES, NAMES, PEER_BACKENDS, Race, Races, Runner
 from evaluator.summary import markdown_table
 from spanscore import cli, onednn, provenance
 from spanscore.devices import choose_device
@@ -74,7 +74,7 @@ def rows_of(race: Race, rounds: int, peak: float) -> Iterator[list[str]]:
 
 
 @click.command(cls=cli.Command, context_settings=cli.SETTINGS)
-@click.argument("names", nargs=-1, type=click.Choice(NAMES))
+@click.argument("names", nargs=-1, type=click.Choice(NAMES + GPU_NAMES))
 @click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, uspppm/ and cpc/.")
 @click.option("--runs", default="runs/speed", type=cli.PATH, help="Inputs, outputs and converted models.")
 @click.option("--peer-python", default=sys.executable, help="The interpreter that has the peers installed.")

@@ -11,9 +11,9 @@ from accelerate import Accelerator
 
 from benchmarks.speed.peers import Job
 from evaluator.phrases import Key
-from pan24.pairs import PairLayout
+from pan24.layouts.pairs import PairLayout
 from pan24.recipe import Recipe as PanRecipe
-from spanscore import encoders, int8_training
+from spanscore import encoders, half, int8_training
 from spanscore.devices import choose_device, keep_freed_memory
 from spanscore.examples import Example
 from spanscore.files import read_json, write_json
@@ -55,14 +55,15 @@ def _train(model: SpanModel, make: Callable[[], Iterable[Example]]) -> Job:
 
 def pan(job: Job) -> Job:
     settings = {"encoder_dropout": 0.0, "batch_size": job["batch"], "micro_batch_tokens": 1024}
-    recipe = PanRecipe(encoder=job["encoder"], **settings, **job.get("settings", {}))
+    recipe = PanRecipe(encoder=job["encoder"], **settings | job.get("settings", {}))
     model, pairs = _load(job, recipe), [tuple(pair) for pair in job["pairs"]]
     layout = PairLayout(model.tokenizer, recipe)
     if recipe.int8_training:
-        int8_training.attach(model, [layout.example(pair, 0, 0) for pair in pairs[:4]])
+        int8_training.attach(model, list(layout.examples(pairs[:4])))
     if "labels" in job:
-        return _train(model, lambda: (layout.example(p, 0, y) for p, y in zip(pairs, job["labels"], strict=True)))
-    layout.score(model, pairs[:1])
+        return _train(model, lambda: layout.examples(pairs, job["labels"]))
+    half.convert(model, job.get("precision", "fp32"), "the twin")
+    layout.score(model, pairs[: job.get("warm", 1)])
     started = time.perf_counter()
     scores = layout.score(model, pairs)
     return {"seconds": time.perf_counter() - started, "scores": scores.tolist()}

@@ -31,11 +31,17 @@ def predict(job: Job) -> Job:
     from sentence_transformers import CrossEncoder
 
     folder, options = (job["encoder"], {}) if job["backend"] == "torch" else _exported(job)
-    model = CrossEncoder(folder, backend=job["backend"], device=job["device"], max_length=512, model_kwargs=options)
-    model.predict(job["pairs"][:1])
-    started = time.perf_counter()
-    scores = model.predict(job["pairs"], batch_size=job["batch"], show_progress_bar=False)
-    return {"seconds": time.perf_counter() - started, "scores": scores.tolist()}
+    more = {"dtype": torch.float16} if job.get("precision") == "fp16" else {}
+    model = CrossEncoder(
+        folder, backend=job["backend"], device=job["device"], max_length=512, model_kwargs=options | more
+    )
+    timings = []
+    for batch in job.get("batches", [job["batch"]]):
+        model.predict(job["pairs"][: job.get("warm", 1)], batch_size=batch, show_progress_bar=False)
+        started = time.perf_counter()
+        scores = model.predict(job["pairs"], batch_size=batch, show_progress_bar=False)
+        timings.append((time.perf_counter() - started, batch))
+    return {"seconds": min(timings)[0], "batch": min(timings)[1], "scores": scores.tolist()}
 
 
 def train(job: Job) -> Job:

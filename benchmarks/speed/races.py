@@ -72,7 +72,8 @@ class Races:
         write_json(given, {"device": self.device, "batch": _PEER_BATCH, **job})
         tokenizer = load_tokenizer(Path(job["encoder"]))
         frame = len(tokenizer.prefix + tokenizer.separator + tokenizer.suffix)
-        tokens = sum(min(512, frame + len(tokenizer.encode(a) + tokenizer.encode(b))) for a, b in job.get("pairs", []))
+        ids = tokenizer.encode_all(text for pair in job.get("pairs", []) for text in pair)
+        tokens = sum(min(512, frame + len(ids[a] + ids[b])) for a, b in job.get("pairs", []))
         return Runner(label, [*command, str(given), str(result)], result, tokens)
 
     def _peer(self, label: str, name: str, **job: Any) -> Runner:
@@ -97,6 +98,25 @@ class Races:
 
         ours.quality = difference
         return Race("Predict hard pairs with roberta-base", len(pairs), [peer, tuned, ours], flops_a_token(encoder))
+
+    def gpu_pairs(self) -> Race:
+        encoder = twin(BASE, self.runs)
+        # Without repeats, which we would score once and the peer every time.
+        pairs = list(dict.fromkeys(pair for document in self._documents("validation") for pair in document.pairs()))
+        job = {"encoder": str(encoder), "pairs": pairs, "precision": "fp16", "warm": 1024}
+        label, batches = "CrossEncoder in fp16, best of batch 64, 128, 256 and 512", [64, 128, 256, 512]
+        peer = self._peer(label, "gpu-pairs-peer", backend="torch", batches=batches, **job)
+        runners = [peer, self._ours("Pair model in fp16", "gpu-pairs-ours", **job)]
+        return Race("Predict validation pairs with roberta-base", len(pairs), runners)
+
+    def gpu_train(self) -> Race:
+        job = self._hard_job(twin(BASE, self.runs), 2100)
+        settings = {"group_by_length": True, "micro_batch_tokens": 16384}
+        runners = [
+            self._peer("Trainer in bf16", "gpu-train-peer", **job),
+            self._ours("Pair model in bf16", "gpu-train-ours", **job, settings=settings),
+        ]
+        return Race("Train roberta-base on hard pairs, batch 32", len(job["labels"]), runners)
 
     def shipped(self) -> Race:
         validation, problems = self._documents("validation"), self.runs / "problems"
@@ -187,4 +207,5 @@ class Races:
         return Race("Predict patent rows, whole process", len(rows), [runner])
 
 
+GPU_NAMES = ("gpu_pairs", "gpu_train")
 NAMES = ("pairs", "shipped", "patents", "train_pan", "train_lora", "train_patents", "evaluation", "patents_shipped")

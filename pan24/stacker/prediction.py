@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from evaluator.layout import LEVELS
-from pan24.members import pair_scores
+from pan24.members import member_scores
 from pan24.recipe import THRESHOLD
 from pan24.stacker.chain import RUN
 from pan24.stacker.features import describe
@@ -31,7 +31,8 @@ def encoder_scores(
     places = torch.tensor([place for document in documents for place in range(len(document))])
     paired = torch.arange(RUN) < places.clamp(max=reach)[:, None]
     pairs = [(d[j - gap - 1], d[j]) for d in documents for j in range(len(d)) for gap in range(min(j, reach))]
-    scores = torch.from_numpy(pair_scores(pairs, [None] * len(pairs), folder, manifest, runtime))
+    read = pairs if reach > 1 else documents
+    scores = torch.from_numpy(member_scores(read, [None] * len(read), folder, manifest, runtime))
     return torch.full(paired.shape, 0.5, dtype=scores.dtype).index_put((paired,), scores)
 
 

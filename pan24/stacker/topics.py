@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from pan24.paragraphs import ParagraphLayout
+from pan24.layouts.paragraphs import ParagraphLayout
 from pan24.recipe import Recipe
 from spanscore import encoders
 from spanscore.errors import SpanscoreError

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from evaluator.corpus import Document
+from evaluator.corpus import Document, corpus_hash
 from pan24.recipe import TASK, Recipe
 from pan24.stacker.features import describe, rarity
 from pan24.stacker.fitting import fit_mixing, fit_networks
@@ -41,6 +41,13 @@ class StackerRun:
         self.topics = Topics(
             source.folder, source.folder / "config.json", source.tokenizer, recipe, torch.device("cpu")
         )
+
+    def prepare(self, folder: Path, training: Sequence[Document]) -> None:
+        """Fit the networks, which need no member, so that this can run beside the encoder's training."""
+        workspace = Workspace(folder, TASK)
+        with workspace.member_lock(NAME):
+            self.topics.model.to(self.runtime.device)
+            self.networks(training, workspace.work(NAME))
 
     def add_to(
         self,
@@ -84,7 +91,7 @@ class StackerRun:
         texts = [text for document in documents for text in document.paragraphs]
         topics = self.topics.saved(texts, work)
         stacker = Stacker(self.topics.size, sorted({d.level for d in documents}, key=str), self.recipe)
-        path = work / "networks.safetensors"
+        path = work / f"networks-{content_hash([self.recipe.stored(), corpus_hash(documents)])[:16]}.safetensors"
         if not path.exists():
             started = time.monotonic()
             stacker.rarities = rarity(texts)

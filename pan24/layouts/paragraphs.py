@@ -1,0 +1,88 @@
+"""The bi-encoder's layout: each paragraph is read once, alone, and their vectors are compared."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluator.metrics import Floats
+from pan24.layouts.base import CHARACTERS_A_TOKEN, TOGETHER, Labelled, Layout
+from spanscore.examples import Example, Span
+
+if TYPE_CHECKING:
+    from spanscore.model import SpanModel
+
+# Paragraphs are compared with those up to this many places on.
+NEAR = 4
+# These bound the memory that a long document, or a large input, takes.
+_TRAINED_TOGETHER = 16
+_SCORED_TOGETHER = 2**16
+
+
+def _label(changes: Sequence[float]) -> float | None:
+    """Of two paragraphs with `changes` between them. Past a second change, the first author may be back."""
+    if len(changes) == 1:
+        return changes[0]
+    return sum(changes) if sum(changes) <= 1 else None
+
+
+class ParagraphLayout(Layout):
+    counted = "paragraphs"
+
+    def sequences(self, texts: Sequence[str]) -> Iterator[list[int]]:
+        tokenizer = self.tokenizer
+        room = self.recipe.max_length - len(tokenizer.prefix + tokenizer.suffix)
+        reach = room * CHARACTERS_A_TOKEN
+        for start in range(0, len(texts), TOGETHER):
+            known = tokenizer.encode_all(text[:reach] for text in texts[start : start + TOGETHER])
+            for text in texts[start : start + TOGETHER]:
+                ids = known[text[:reach]]
+                self.cut += len(ids) > room or len(text) > reach
+                yield tokenizer.prefix + ids[:room] + tokenizer.suffix
+
+    def for_training(self, documents: Sequence[Labelled], member: str = "", epoch: int = 1) -> Iterator[Example]:
+        """Each document, with every pair of its near paragraphs whose label follows from the truth."""
+        uses = Counter(text for document in documents for text in set(document.paragraphs))
+        for document in documents:
+            texts = document.paragraphs
+            kept = [i for i, text in enumerate(texts) if uses[text] == 1 or not self.recipe.unique_pairs]
+            for start in range(0, len(kept) - 1, _TRAINED_TOGETHER - 1):
+                group = kept[start : start + _TRAINED_TOGETHER]
+                near = {(i, j): _label(document.changes[i:j]) for i in group for j in group if 0 < j - i <= NEAR}
+                if labels := {pair: label for pair, label in near.items() if label is not None}:
+                    read = sorted({i for pair in labels for i in pair})
+                    parts = list(self.sequences([texts[i] for i in read]))
+                    places = dict(zip(read, pairwise([0, *accumulate(map(len, parts))]), strict=True))
+                    spans = tuple(Span(*places[i], 0, label, places[j]) for (i, j), label in labels.items())
+                    ids = [id_ for part in parts for id_ in part]
+                    yield Example(ids, len(ids), spans, tuple(map(len, parts)))
+
+    def vectors(
+        self, model: "SpanModel", paragraphs: Sequence[str], batch_tokens: int | None = None
+    ) -> tuple[NDArray[np.float32], list[int]]:
+        """Each paragraph's mean vector, and how many tokens that is the mean of."""
+        from spanscore.prediction import embed
+
+        lengths = []
+
+        def examples() -> Iterator[Example]:
+            for item, ids in enumerate(self.sequences(paragraphs)):
+                lengths.append(len(ids))
+                yield Example(ids, len(ids), (Span(0, len(ids), item),))
+
+        return embed(model, examples(), len(paragraphs), batch_tokens), lengths
+
+    def score(self, model: "SpanModel", documents: Sequence[Sequence[str]], batch_tokens: int | None = None) -> Floats:
+        from spanscore.prediction import score_vectors
+
+        pairs = [pair for document in documents for pair in pairwise(document)]
+        scores = np.zeros(len(pairs))
+        for start in range(0, len(pairs), _SCORED_TOGETHER):
+            some = slice(start, start + _SCORED_TOGETHER)
+            rows: dict[str, int] = {}
+            sides = [[rows.setdefault(text, len(rows)) for text in pair] for pair in pairs[some]]
+            scores[some] = score_vectors(model, *self.vectors(model, list(rows), batch_tokens), sides)
+        return scores

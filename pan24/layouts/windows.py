@@ -1,0 +1,79 @@
+"""The layout that reads many paragraphs, or sentences, in one sequence and scores every boundary in it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
+
+from evaluator.metrics import Floats
+from pan24.layouts.base import CHARACTERS_A_TOKEN, TOGETHER, Labelled, Layout
+from spanscore.examples import UNLABELLED, Example, Span
+from spanscore.seeding import derive, uniform
+
+if TYPE_CHECKING:
+    from spanscore.model import SpanModel
+
+
+def windows(sizes: Sequence[int], room: int, overlap: int, first: int | None = None) -> Iterator[range]:
+    """Runs of at most `room` tokens that cover every boundary. The first has at most `first` units.
+
+    Each repeats up to `overlap` units of the one before, but never more than half of it.
+    """
+    start = covered = 0
+    while covered < len(sizes) - 1:
+        while sum(sizes[start : covered + 2]) > room:
+            start += 1
+        end, used = start, 0
+        while end < len(sizes) and used + sizes[end] <= room and (covered or end != first):
+            used += sizes[end]
+            end += 1
+        yield range(start, end)
+        start, covered = end - min(overlap, (end - start) // 2), end - 1
+
+
+class WindowLayout(Layout):
+    """`[CLS] a [SEP] b [SEP] c [SEP]`. A unit takes half a window at most, and a longer one loses its middle."""
+
+    counted = "paragraphs"
+
+    def _examples(self, documents: Sequence[Labelled], seed: int | None) -> Iterator[Example]:
+        tokenizer, recipe, item = self.tokenizer, self.recipe, 0
+        room = recipe.max_length - len(tokenizer.prefix + tokenizer.suffix) + 1
+        half = (room // 2 - 1) // 2
+        reach = half * CHARACTERS_A_TOKEN
+        for start in range(0, len(documents), TOGETHER // 8):
+            some = documents[start : start + TOGETHER // 8]
+            read = [[t if len(t) <= 2 * reach else t[:reach] + t[-reach:] for t in d.paragraphs] for d in some]
+            known = tokenizer.encode_all(text for texts in read for text in texts)
+            for number, (document, texts) in enumerate(zip(some, read, strict=True), start):
+                units = [known[text] for text in texts]
+                self.cut += sum(len(ids) > 2 * half for ids in units)
+                units = [ids if len(ids) <= 2 * half else ids[:half] + ids[-half:] for ids in units]
+                first = None
+                if seed is not None and len(units) > 2 and uniform(seed, number, "cut") < recipe.cut_share:
+                    first = 2 + derive(seed, number, "place") % (len(units) - 2)
+                for run in windows([len(ids) + 1 for ids in units], room, recipe.window_overlap, first):
+                    yield self._example(units[run.start : run.stop], document.changes[run.start :], item + run.start)
+                item += len(document.changes)
+
+    def _example(self, units: Sequence[list[int]], labels: Sequence[float], item: int) -> Example:
+        tokenizer = self.tokenizer
+        parts = [(tokenizer.separator[-1:] if number else tokenizer.prefix) + ids for number, ids in enumerate(units)]
+        places = list(pairwise([0, *accumulate(map(len, parts))]))
+        spans = []
+        for number, (before, after) in enumerate(pairwise(places)):
+            if self.recipe.compares:
+                spans.append(Span(*before, item + number, labels[number], after))
+            else:
+                end = after[0] + 1 if self.recipe.span == "first" else after[1]
+                spans.append(Span(after[0], end, item + number, labels[number]))
+        ids = [id_ for part in parts for id_ in part] + tokenizer.suffix
+        return Example(ids, len(ids), tuple(spans))
+
+    def for_training(self, documents: Sequence[Labelled], member: str = "", epoch: int = 1) -> Iterator[Example]:
+        return self._examples(documents, derive(self.recipe.seed, member, "windows", epoch))
+
+    def score(self, model: "SpanModel", documents: Sequence[Sequence[str]], batch_tokens: int | None = None) -> Floats:
+        from spanscore.prediction import score
+
+        blank = [Labelled(texts, [UNLABELLED] * (len(texts) - 1)) for texts in documents]
+        return score(model, self._examples(blank, None), sum(len(d.changes) for d in blank), batch_tokens)
