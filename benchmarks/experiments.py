@@ -11,11 +11,11 @@ from string import Template
 from typing import Any
 
 from evaluator.results import systems_of
-from spanscore import provenance
-from spanscore.audit import RETRAIN_TOLERANCE, SCORE_TOLERANCE, Check, compare
 from spanscore.errors import SpanscoreError
-from spanscore.files import read_json
-from spanscore.manifest import MANIFEST
+from spanscore.hardware import provenance
+from spanscore.io.files import read_json
+from spanscore.store.audit import RETRAIN_TOLERANCE, SCORE_TOLERANCE, Check, compare
+from spanscore.store.manifest import MANIFEST
 
 ROOT = Path(__file__).parent.parent
 _MODULES = {"evaluate": "evaluator"}

@@ -7,9 +7,9 @@ import click
 from benchmarks.experiments import ROOT, checks, measure
 from benchmarks.tables import filled
 from spanscore import cli
-from spanscore.audit import verdict
 from spanscore.errors import UsageError, suggestion
-from spanscore.files import read_json, write_json, write_text
+from spanscore.io.files import read_json, write_json, write_text
+from spanscore.store.audit import verdict
 
 RESULTS = ROOT / "benchmarks/results.json"
 PAGES = (ROOT / "README.md", ROOT / "docs/results.md")

@@ -12,8 +12,8 @@ import click
 
 from benchmarks.experiments import ROOT
 from benchmarks.processes import run_measured
-from evaluator.layout import LEVELS, PROBLEM, TRUTH
-from evaluator.summary import markdown_table
+from evaluator.pan.layout import LEVELS, PROBLEM, TRUTH
+from evaluator.report.summary import markdown_table
 from evaluator.tables import write_table
 from spanscore import cli
 

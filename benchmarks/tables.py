@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from benchmarks.experiments import Row
-from evaluator.summary import Grid, markdown_table, with_interval
+from evaluator.report.summary import Grid, markdown_table, with_interval
 from spanscore.cli import figure
 
 _BLOCK = re.compile(r"(<!-- (headline|results): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)

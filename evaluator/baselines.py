@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from evaluator.phrases import Key
+from evaluator.patents.phrases import Key
 from spanscore.seeding import uniform
 
 TRIVIAL = ("all-0", "all-1", "random")

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from evaluator.evaluation import evaluate
-from evaluator.layout import LEVELS
-from evaluator.summary import STYLES, render
+from evaluator.pan.layout import LEVELS
+from evaluator.report.summary import STYLES, render
 from spanscore import cli
 from spanscore.cli import PATH
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluator import repeats
-from evaluator.layout import LEVELS, PROBLEM, TRUTH
+from evaluator.pan import repeats
+from evaluator.pan.layout import LEVELS, PROBLEM, TRUTH
 from evaluator.results import Masks, figures
 from evaluator.sheets import MACRO_F1, PEARSON, UNNAMED_LEVEL, pan_sheets, patent_sheet
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.files import StrPath, require_writable_file, write_text
-from spanscore.sources import is_archive, open_source
+from spanscore.io.files import StrPath, require_writable_file, write_text
+from spanscore.io.sources import is_archive, open_source
 
 PROTOTEXT = "evaluation.prototext"
 _KEYS = {level: f"task{number}_f1_score" for number, level in enumerate(LEVELS, 1)} | {UNNAMED_LEVEL: "f1_score"}
@@ -83,7 +83,7 @@ def evaluate(
     if output is not None:
         write_text(Path(output) / PROTOTEXT, prototext(result["scores"]))
     if html is not None:
-        from evaluator.analysis import report
+        from evaluator.report.analysis import report
 
         write_text(Path(html), report(result, scored, texts))
     return result

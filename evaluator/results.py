@@ -11,7 +11,7 @@ from evaluator.metrics import mean_squared_error
 from evaluator.sheets import PEARSON, Measure, Sheet
 from evaluator.significance import RESAMPLES, SWAPS, holm, interval, paired_p, unit_sums
 from spanscore import __version__
-from spanscore.files import content_hash
+from spanscore.io.files import content_hash
 
 # For each sheet, named masks over its items.
 Masks = Mapping[str, Mapping[str, NDArray[np.bool_]]]

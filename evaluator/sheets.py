@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from evaluator import metrics
 from evaluator.baselines import TRIVIAL, phrase_baselines, trivial_changes
-from evaluator.documents import Answer, read_answer
-from evaluator.layout import SOLUTION, TRUTH, Collection, find, partner
 from evaluator.metrics import Floats
-from evaluator.phrases import Row, read_phrases, read_submission
+from evaluator.pan.documents import Answer, read_answer
+from evaluator.pan.layout import SOLUTION, TRUTH, Collection, find, partner
+from evaluator.patents.phrases import Row, read_phrases, read_submission
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.files import StrPath
-from spanscore.sources import Entry, open_source
+from spanscore.io.files import StrPath
+from spanscore.io.sources import Entry, open_source
 
 log = logging.getLogger(__name__)
 

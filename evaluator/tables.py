@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from spanscore import limits
-from spanscore.decoding import decode
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.files import StrPath, write_text
-from spanscore.sources import Entry, is_archive, open_source
+from spanscore.io import limits
+from spanscore.io.files import StrPath, write_text
+from spanscore.io.sources import Entry, is_archive, open_source
+from spanscore.io.text import decode
 
 _DELIMITERS = ",;\t"
 _SUFFIXES = (".csv", ".tsv")

@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evaluator.corpus import Document
-from evaluator.layout import LEVELS
+from evaluator.pan.corpus import Document
+from evaluator.pan.layout import LEVELS
+from pan24.model import open_finished
 from pan24.prediction import SHIPPED
 from pan24.recipe import TASK, Recipe
 from pan24.training import plan_jobs, read_data, train_levels
-from pan24.verdicts import open_finished
-from spanscore.audit import Check, compare, compare_hash, file_checks, member_checks, retrain_checks, verdict
-from spanscore.ensemble import model_folder
 from spanscore.errors import AbsentError, SpanscoreError, UsageError
-from spanscore.files import StrPath
-from spanscore.manifest import MANIFEST, Manifest, Member
-from spanscore.runtime import Runtime
+from spanscore.inference.ensemble import model_folder
+from spanscore.inference.runtime import Runtime
+from spanscore.io.files import StrPath
+from spanscore.store.audit import Check, compare, compare_hash, file_checks, member_checks, retrain_checks, verdict
+from spanscore.store.manifest import MANIFEST, Manifest, Member
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 
 def audit(
@@ -85,7 +85,7 @@ def _stacker_checks(
         return
     from pan24.stacker.storage import load_stacker
     from pan24.stacker.training import mix
-    from spanscore.probes import TOLERANCE
+    from spanscore.store.probes import TOLERANCE
 
     runtime = Runtime(device)
     try:

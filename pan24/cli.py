@@ -8,7 +8,7 @@ import click
 
 import pan24
 from evaluator.cli import blank_lines_option, level_option, split_option
-from pan24 import rehearsal, submission
+from pan24.tira import rehearsal, submission
 from spanscore import cli
 from spanscore.cli import PATH, figure
 

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from evaluator import pages
-from evaluator.documents import DocumentReader
+from evaluator.pan.documents import DocumentReader
+from evaluator.report import pages
+from pan24.model import verdicts
 from pan24.prediction import SHIPPED
 from pan24.recipe import TASK
-from pan24.verdicts import verdicts
-from spanscore.ensemble import model_folder
 from spanscore.errors import SpanscoreError
-from spanscore.files import StrPath, require_outside, require_writable_file, write_text
-from spanscore.runtime import Runtime
-from spanscore.sources import is_archive, open_source
+from spanscore.inference.ensemble import model_folder
+from spanscore.inference.runtime import Runtime
+from spanscore.io.files import StrPath, require_outside, require_writable_file, write_text
+from spanscore.io.sources import is_archive, open_source
 
 
 def explain(

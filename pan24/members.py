@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from pan24.layouts import layout_of
 from pan24.recipe import Recipe
-from spanscore.ensemble import predict_items
-from spanscore.manifest import Manifest, Member
-from spanscore.runtime import Runtime
+from spanscore.inference.ensemble import predict_items
+from spanscore.inference.runtime import Runtime
+from spanscore.store.manifest import Manifest, Member
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 
 def member_scores(

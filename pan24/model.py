@@ -5,13 +5,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from evaluator.documents import boundaries
+from evaluator.pan.documents import boundaries
 from pan24.members import member_scores
 from pan24.recipe import TASK, THRESHOLD
-from spanscore.ensemble import open_model
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.manifest import Manifest
-from spanscore.runtime import Runtime
+from spanscore.inference.ensemble import open_model
+from spanscore.inference.runtime import Runtime
+from spanscore.store.manifest import Manifest
 
 
 class Verdict(NamedTuple):

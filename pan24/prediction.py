@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from evaluator.documents import DocumentReader
-from evaluator.layout import PROBLEM, SOLUTION, TRUTH
+from evaluator.pan.documents import DocumentReader
+from evaluator.pan.layout import PROBLEM, SOLUTION, TRUTH
 from evaluator.tables import write_table
+from pan24.model import open_finished, verdicts
 from pan24.recipe import TASK
 from pan24.solutions import read_problems, write_solutions
-from pan24.verdicts import open_finished, verdicts
-from spanscore.bundles import write_bundle
-from spanscore.ensemble import model_folder
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.files import StrPath, require_outside, require_writable_file
-from spanscore.runtime import Runtime
+from spanscore.inference.ensemble import model_folder
+from spanscore.inference.runtime import Runtime
+from spanscore.io.files import StrPath, require_outside, require_writable_file
+from spanscore.store.bundles import write_bundle
 
-SHIPPED = Path(__file__).parent / "model"
+SHIPPED = Path(__file__).parent / "models/default"
 
 
 def score(

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from evaluator.baselines import trivial_changes
-from evaluator.documents import DocumentReader, boundaries, read_answer, require_agreement
-from evaluator.layout import LEVELS, PROBLEM, SOLUTION, Collection, find, partner
-from spanscore import limits
+from evaluator.pan.documents import DocumentReader, boundaries, read_answer, require_agreement
+from evaluator.pan.layout import LEVELS, PROBLEM, SOLUTION, Collection, find, partner
 from spanscore.errors import SpanscoreError, UsageError, bullets
-from spanscore.files import StrPath, require_writable_folder, write_text
-from spanscore.sources import Entry, open_source
+from spanscore.io import limits
+from spanscore.io.files import StrPath, require_writable_folder, write_text
+from spanscore.io.sources import Entry, open_source
 
 log = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from itertools import accumulate, groupby, islice
 from pathlib import Path
 
-from evaluator.corpus import Document
+from evaluator.pan.corpus import Document
 from pan24.layouts.base import Labelled
 from pan24.members import member_scores
 from pan24.recipe import TASK, Recipe
-from spanscore.distillation import Teacher
 from spanscore.seeding import derive, shuffled
+from spanscore.training.distillation import Teacher
 
 
 def rearranged(document: Document, seed: int) -> list[str]:

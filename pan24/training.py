@@ -12,25 +12,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evaluator.corpus import Document, corpus_hash, read_corpus
-from evaluator.layout import LEVELS, PROBLEM, survey
 from evaluator.metrics import macro_f1
+from evaluator.pan.corpus import Document, corpus_hash, read_corpus
+from evaluator.pan.layout import LEVELS, PROBLEM, survey
 from pan24.layouts import layout_of
 from pan24.layouts.base import Labelled
 from pan24.prediction import SHIPPED
 from pan24.recipe import TASK, THRESHOLD, Recipe
 from pan24.teaching import Lessons
-from spanscore.ensemble import model_folder
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.examples import Example
-from spanscore.files import StrPath, content_hash
-from spanscore.manifest import Manifest
+from spanscore.inference.ensemble import model_folder
+from spanscore.io.files import StrPath, content_hash
+from spanscore.io.sources import open_source
+from spanscore.model.examples import Example
+from spanscore.model.tokenizer import Tokenizer
 from spanscore.seeding import shuffled
-from spanscore.sources import open_source
-from spanscore.tokenizer import Tokenizer
+from spanscore.store.manifest import Manifest
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 
 @dataclass
@@ -167,7 +167,7 @@ def train_levels(
     only: Sequence[str] = (),
     reuse: Sequence[Path] = (),
 ) -> Manifest | None:
-    from spanscore.runs import train_members
+    from spanscore.training.runs import train_members
 
     train_encoder = partial(
         train_members, device=device, checkpoint_minutes=checkpoint_minutes, start_from=start_from, reuse=reuse

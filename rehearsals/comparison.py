@@ -6,7 +6,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from evaluator.phrases import read_phrases, read_submission
+from evaluator.patents.phrases import read_phrases, read_submission
 from spanscore.errors import SpanscoreError
 
 ROOT = Path(__file__).parent.parent

@@ -8,7 +8,7 @@ import click
 
 import pan24
 import uspppm
-from pan24.submission import MODELS, Submission
+from pan24.tira.submission import MODELS, Submission
 from rehearsals import engines
 from rehearsals.comparison import ROOT, run, same_scores, same_solutions
 from spanscore import cli

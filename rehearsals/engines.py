@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
-from pan24.submission import working_engine
+from pan24.tira.submission import working_engine
 from rehearsals.comparison import TORCH, Words, run
 from spanscore.errors import SpanscoreError
 

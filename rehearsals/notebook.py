@@ -11,8 +11,8 @@ import click
 import uspppm
 from rehearsals.comparison import ROOT, TORCH, run, same_scores
 from spanscore import cli
-from spanscore.isolation import bare_environment, network_cut
-from uspppm.submission import COMPETITION, NOTEBOOK
+from spanscore.io.isolation import bare_environment, network_cut
+from uspppm.kaggle_upload.submission import COMPETITION, NOTEBOOK
 
 LIBRARIES = ("transformers==5.0.0", "tokenizers==0.22.2", "pandas==2.2.2", "numpy==2.0.2")
 # Where the competition and our data set are mounted, and whether the model's archive kept its folder.

@@ -10,9 +10,9 @@ import click
 from tqdm import tqdm
 
 from spanscore import __version__
-from spanscore.audit import render
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.runtime import BACKENDS, PRECISIONS
+from spanscore.inference.runtime import BACKENDS, PRECISIONS
+from spanscore.store.audit import render
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin, get_type_hints
 
-from spanscore import limits
-from spanscore.decoding import decode
 from spanscore.errors import SpanscoreError, UsageError, suggestion
-from spanscore.files import StrPath
-from spanscore.sources import open_source
+from spanscore.io import limits
+from spanscore.io.files import StrPath
+from spanscore.io.sources import open_source
+from spanscore.io.text import decode
 
 
 @dataclass(frozen=True)

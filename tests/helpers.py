@@ -4,9 +4,9 @@ import zipfile
 
 import torch
 
-from spanscore.encoders import load_tokenizer
-from spanscore.examples import Example, Span
-from spanscore.model import SpanModel
+from spanscore.model.encoders import load_tokenizer
+from spanscore.model.examples import Example, Span
+from spanscore.model.network import SpanModel
 from spanscore.recipe import Recipe
 
 from tiny import WINDOW

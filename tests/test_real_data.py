@@ -9,10 +9,10 @@ from safetensors.torch import load_file
 import pan24
 import uspppm
 from evaluator import evaluate
-from evaluator.corpus import read_corpus
-from evaluator.phrases import read_phrases
-from spanscore import hub
-from spanscore.sources import open_source
+from evaluator.pan.corpus import read_corpus
+from evaluator.patents.phrases import read_phrases
+from spanscore.io.sources import open_source
+from spanscore.store import hub
 from uspppm.cpc import read_titles
 from uspppm.folds import assign_folds
 

@@ -9,8 +9,8 @@ import pan24.recipe
 import uspppm.prediction
 import uspppm.recipe
 from evaluator import evaluate
-from spanscore.audit import file_checks
-from spanscore.manifest import Manifest
+from spanscore.store.audit import file_checks
+from spanscore.store.manifest import Manifest
 
 import tiny
 

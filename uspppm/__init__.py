@@ -2,8 +2,8 @@
 
 from uspppm.auditing import audit
 from uspppm.blending import blend
+from uspppm.kaggle_upload.submission import kaggle
 from uspppm.prediction import bundle, predict, score, verify
-from uspppm.submission import kaggle
 from uspppm.training import train
 
 __all__ = ["audit", "blend", "bundle", "kaggle", "predict", "score", "train", "verify"]

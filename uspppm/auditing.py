@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from evaluator.metrics import Floats, pearson
-from evaluator.phrases import Phrases, Row, read_phrases
-from spanscore.audit import (
+from evaluator.patents.phrases import Phrases, Row, read_phrases
+from spanscore.errors import UsageError
+from spanscore.inference.ensemble import model_folder, open_model
+from spanscore.io.files import StrPath, read_json
+from spanscore.store.audit import (
     SCORE_TOLERANCE,
     Check,
     compare,
@@ -19,17 +22,14 @@ from spanscore.audit import (
     retrain_checks,
     verdict,
 )
-from spanscore.ensemble import model_folder, open_model
-from spanscore.errors import UsageError
-from spanscore.files import StrPath, read_json
-from spanscore.manifest import MANIFEST, Manifest, Member
+from spanscore.store.manifest import MANIFEST, Manifest, Member
 from uspppm.out_of_fold import OOF, fold_number, read_out_of_fold, weighted, whole_folds
 from uspppm.prediction import SHIPPED
 from uspppm.recipe import CONTEXTS, TASK, Recipe
 from uspppm.training import Fold, data_hash, folds_hash, sorted_rows, train_folds
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 
 def _leak_checks(folder: Path, manifest: Manifest, rows: Sequence[Row], fold_of: Mapping[str, int]) -> Iterator[Check]:

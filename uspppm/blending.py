@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from evaluator.metrics import Floats, pearson
-from spanscore.card import write_card
-from spanscore.ensemble import model_folder, open_model
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.files import StrPath, new_folder, require_outside
-from spanscore.manifest import Manifest
+from spanscore.inference.ensemble import model_folder, open_model
+from spanscore.io.files import StrPath, new_folder, require_outside
+from spanscore.store.card import write_card
+from spanscore.store.manifest import Manifest
 from uspppm.out_of_fold import OOF, HeldOut, read_out_of_fold, write_out_of_fold
 from uspppm.prediction import SHIPPED
 from uspppm.recipe import TASK

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from evaluator.phrases import normalise_phrase
+from evaluator.patents.phrases import normalise_phrase
 from evaluator.tables import read_table
-from spanscore import limits
-from spanscore.decoding import decode
 from spanscore.errors import SpanscoreError
-from spanscore.files import StrPath
-from spanscore.sources import Entry, open_source
+from spanscore.io import limits
+from spanscore.io.files import StrPath
+from spanscore.io.sources import Entry, open_source
+from spanscore.io.text import decode
 
 # Sections, classes and subclasses. The quarter of a million groups below them are never used.
 _CODE = r"[A-Z](?:\d\d[A-Z]?)?"

@@ -3,7 +3,7 @@
 import numpy as np
 from iterstrat.ml_stratifiers import MultilabelStratifiedKFold
 
-from evaluator.phrases import Phrases
+from evaluator.patents.phrases import Phrases
 from spanscore.errors import SpanscoreError
 
 _GRADES = 5

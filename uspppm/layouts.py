@@ -5,12 +5,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from evaluator.phrases import Key
-from spanscore import limits
+from evaluator.patents.phrases import Key
 from spanscore.errors import SpanscoreError
-from spanscore.examples import UNLABELLED, Example, Span
+from spanscore.io import limits
+from spanscore.model.examples import UNLABELLED, Example, Span
+from spanscore.model.tokenizer import Tokenizer
 from spanscore.seeding import derive, shuffled, uniform
-from spanscore.tokenizer import Tokenizer
 from uspppm.cpc import context_texts
 from uspppm.recipe import Recipe
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evaluator.metrics import Floats, pearson
-from evaluator.phrases import PHRASE_COLUMNS
+from evaluator.patents.phrases import PHRASE_COLUMNS
 from evaluator.tables import read_table, write_table
-from spanscore.files import read_json
-from spanscore.manifest import Manifest, Member
+from spanscore.io.files import read_json
+from spanscore.store.manifest import Manifest, Member
 
 OOF = "oof.csv"
 # With companions, each member's held-out scores. Unlike `OOF`, this holds nothing of the data.

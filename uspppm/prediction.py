@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator.phrases import (
+from evaluator.patents.phrases import (
     PHRASE_COLUMNS,
     SUBMISSION,
     Key,
@@ -18,21 +18,21 @@ from evaluator.phrases import (
     read_submission,
 )
 from evaluator.tables import write_table
-from spanscore.bundles import write_bundle
-from spanscore.ensemble import model_folder, open_model, predict_items
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.files import StrPath, read_json, require_outside, require_writable_file
-from spanscore.manifest import Member
-from spanscore.runtime import Runtime
+from spanscore.inference.ensemble import model_folder, open_model, predict_items
+from spanscore.inference.runtime import Runtime
+from spanscore.io.files import StrPath, read_json, require_outside, require_writable_file
+from spanscore.store.bundles import write_bundle
+from spanscore.store.manifest import Member
 from uspppm.layouts import Items, Layout
 from uspppm.recipe import CONTEXTS, TASK, Recipe
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 log = logging.getLogger(__name__)
 
-SHIPPED = Path(__file__).parent / "model"
+SHIPPED = Path(__file__).parent / "models/default"
 _DATA_NAMES = ("train.csv", "test.csv", "sample_submission.csv")
 
 
@@ -62,7 +62,7 @@ def score_keys(
     warned: set[tuple[str, int]] = set()
 
     def score_rows(member: Member, recipe: Recipe, network: "SpanModel", served: Sequence[int]) -> NDArray[np.float64]:
-        from spanscore import prediction
+        from spanscore.inference import prediction
 
         known = read_json(folder / member.name / CONTEXTS)
         layout = Layout(Items(keys, recipe), network.tokenizer, recipe, known["titles"])

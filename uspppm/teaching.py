@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from evaluator.phrases import Key, Row
-from spanscore.distillation import Teacher
+from evaluator.patents.phrases import Key, Row
 from spanscore.seeding import derive
+from spanscore.training.distillation import Teacher
 from uspppm.prediction import score_keys
 from uspppm.recipe import TASK, Recipe
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evaluator.metrics import Floats, pearson
-from evaluator.phrases import Phrases, Row, read_phrases
-from spanscore.ensemble import model_folder
+from evaluator.patents.phrases import Phrases, Row, read_phrases
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.examples import Example
-from spanscore.files import StrPath, content_hash, write_json
-from spanscore.manifest import Manifest
+from spanscore.inference.ensemble import model_folder
+from spanscore.io.files import StrPath, content_hash, write_json
+from spanscore.model.examples import Example
+from spanscore.model.tokenizer import Tokenizer
 from spanscore.seeding import derive, shuffled
-from spanscore.tokenizer import Tokenizer
+from spanscore.store.manifest import Manifest
 from uspppm.cpc import read_titles
 from uspppm.layouts import Items, Layout
 from uspppm.out_of_fold import SCORES, HeldOut, summarise, write_out_of_fold
@@ -27,7 +27,7 @@ from uspppm.recipe import CONTEXTS, TASK, Recipe
 from uspppm.teaching import Lessons
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class Fold:
         return layout.for_training(labels.tolist(), derive(self.recipe.seed, self.seed_name, "targets", epoch))
 
     def predict(self, model: "SpanModel", orders: int) -> tuple[Floats, float | None]:
-        from spanscore.prediction import score
+        from spanscore.inference.prediction import score
 
         rows = self.part(held_out=True)
         layout = self._layout(rows, model.tokenizer)
@@ -147,7 +147,7 @@ def train_folds(
     reuse: Sequence[Path] = (),
     lessons: Lessons | None = None,
 ) -> Manifest:
-    from spanscore.runs import train_members
+    from spanscore.training.runs import train_members
     from uspppm.folds import assign_folds
 
     rows, fold_of = sorted_rows(phrases), assign_folds(phrases, recipe.folds, recipe.fold_seed)

@@ -12,10 +12,11 @@ import torch
 from benchmarks.experiments import ROOT
 from benchmarks.processes import run_measured
 from benchmarks.speed.races import GPU_NAMES, NAMES, PEER_BACKENDS, Race, Races, Runner
-from evaluator.summary import markdown_table
-from spanscore import cli, onednn, provenance
-from spanscore.devices import choose_device
-from spanscore.files import read_json
+from evaluator.report.summary import markdown_table
+from spanscore import cli
+from spanscore.hardware import onednn, provenance
+from spanscore.hardware.devices import choose_device
+from spanscore.io.files import read_json
 
 HEADER = [
     "Work (items)",

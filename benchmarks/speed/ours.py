@@ -10,18 +10,20 @@ from pathlib import Path
 from accelerate import Accelerator
 
 from benchmarks.speed.peers import Job
-from evaluator.phrases import Key
+from evaluator.patents.phrases import Key
 from pan24.layouts.pairs import PairLayout
 from pan24.recipe import Recipe as PanRecipe
-from spanscore import encoders, half, int8_training
-from spanscore.devices import choose_device, keep_freed_memory
-from spanscore.examples import Example
-from spanscore.files import read_json, write_json
-from spanscore.model import SpanModel
-from spanscore.prediction import score
+from spanscore.hardware.devices import choose_device, keep_freed_memory
+from spanscore.inference import half
+from spanscore.inference.prediction import score
+from spanscore.io.files import read_json, write_json
+from spanscore.model import encoders
+from spanscore.model.examples import Example
+from spanscore.model.network import SpanModel
 from spanscore.recipe import Recipe
-from spanscore.tensors import read_tensors
-from spanscore.training import fit
+from spanscore.store.tensors import read_tensors
+from spanscore.training import int8 as int8_training
+from spanscore.training.loop import fit
 from uspppm.layouts import Items, Layout
 from uspppm.recipe import Recipe as PatentRecipe
 

@@ -13,14 +13,14 @@ import torch
 import pan24
 from benchmarks.speed.twins import flops_a_token, twin
 from evaluator import evaluate
-from evaluator.corpus import Document, read_corpus
-from evaluator.layout import LEVELS, PROBLEM
-from evaluator.phrases import PHRASE_COLUMNS, Row, read_phrases
+from evaluator.pan.corpus import Document, read_corpus
+from evaluator.pan.layout import LEVELS, PROBLEM
+from evaluator.patents.phrases import PHRASE_COLUMNS, Row, read_phrases
 from evaluator.tables import write_table
-from spanscore import int8_training
-from spanscore.encoders import load_tokenizer
-from spanscore.files import read_json, write_json, write_text
-from spanscore.sources import open_source
+from spanscore.io.files import read_json, write_json, write_text
+from spanscore.io.sources import open_source
+from spanscore.model.encoders import load_tokenizer
+from spanscore.training import int8 as int8_training
 from uspppm.cpc import read_titles
 
 BASE, SMALL = "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"

@@ -7,9 +7,9 @@ import torch
 import transformers
 
 from benchmarks.speed.ours import HEAD
-from spanscore import hub
-from spanscore.files import new_folder
-from spanscore.tensors import write_tensors
+from spanscore.io.files import new_folder
+from spanscore.store import hub
+from spanscore.store.tensors import write_tensors
 
 # The peer's head has a tanh in it, which is a straight line this close to 0.
 _SMALL = 1e-3

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from evaluator.documents import DocumentReader, read_answer, require_agreement
-from evaluator.layout import PROBLEM, TRUTH, find, partner
+from evaluator.pan.documents import DocumentReader, read_answer, require_agreement
+from evaluator.pan.layout import PROBLEM, TRUTH, find, partner
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.files import StrPath, content_hash
-from spanscore.sources import Entry
+from spanscore.io.files import StrPath, content_hash
+from spanscore.io.sources import Entry
 
 Pair = tuple[str, str]
 

@@ -6,10 +6,10 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from spanscore import limits
-from spanscore.decoding import decode
 from spanscore.errors import SpanscoreError, first_line
-from spanscore.sources import Entry
+from spanscore.io import limits
+from spanscore.io.sources import Entry
+from spanscore.io.text import decode
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spanscore.errors import SpanscoreError, UsageError, bullets, suggestion
-from spanscore.files import StrPath
-from spanscore.sources import Entry
+from spanscore.io.files import StrPath
+from spanscore.io.sources import Entry
 
 LEVELS = ("easy", "medium", "hard")
 _SPLITS = ("train", "validation", "test")

@@ -7,13 +7,13 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator.corpus import Pair
-from evaluator.documents import DocumentReader, boundaries
-from evaluator.layout import PROBLEM, Collection, find
+from evaluator.pan.corpus import Pair
+from evaluator.pan.documents import DocumentReader, boundaries
+from evaluator.pan.layout import PROBLEM, Collection, find
 from evaluator.sheets import UNNAMED_LEVEL, Sheet
 from spanscore.errors import SpanscoreError
-from spanscore.files import StrPath
-from spanscore.sources import Entry, open_source
+from spanscore.io.files import StrPath
+from spanscore.io.sources import Entry, open_source
 
 # A paragraph is boilerplate when it stands in this many of a level's scored documents.
 BOILERPLATE_DOCUMENTS = 3

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from evaluator.tables import Table, read_table
-from spanscore import limits
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.files import StrPath
+from spanscore.io import limits
+from spanscore.io.files import StrPath
 
 SUBMISSION = "submission.csv"
 PHRASE_COLUMNS = ("anchor", "target", "context")

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from evaluator import pages
 from evaluator.metrics import confusion_rows, mean_squared_error
-from evaluator.pages import Html, bar, element, heat, table
-from evaluator.repeats import Texts, pairs_of
+from evaluator.pan.repeats import Texts, pairs_of
+from evaluator.report import pages
+from evaluator.report.pages import Html, bar, element, heat, table
+from evaluator.report.summary import comparison_grid, notes, score_grid
 from evaluator.results import systems_of
 from evaluator.sheets import MACRO_F1, PEARSON, Measure, Sheet
-from evaluator.summary import comparison_grid, notes, score_grid
 
 _WORST_ROWS = 25
 _WORST_DOCUMENTS = 3

@@ -5,7 +5,7 @@ from pan24.layouts.pairs import PairLayout
 from pan24.layouts.paragraphs import ParagraphLayout
 from pan24.layouts.windows import WindowLayout
 from pan24.recipe import Recipe
-from spanscore.tokenizer import Tokenizer
+from spanscore.model.tokenizer import Tokenizer
 
 
 def layout_of(tokenizer: Tokenizer, recipe: Recipe) -> Layout:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from evaluator.metrics import Floats
 from pan24.recipe import Recipe
-from spanscore.examples import Example
-from spanscore.tokenizer import Tokenizer
+from spanscore.model.examples import Example
+from spanscore.model.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 log = logging.getLogger(__name__)
 

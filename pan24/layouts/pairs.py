@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from evaluator.corpus import Pair
 from evaluator.metrics import Floats
+from evaluator.pan.corpus import Pair
 from pan24.layouts.base import CHARACTERS_A_TOKEN, TOGETHER, Labelled, Layout
-from spanscore.examples import UNLABELLED, Example, Span
+from spanscore.model.examples import UNLABELLED, Example, Span
 from spanscore.seeding import uniform
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 
 def share_room(first: int, second: int, room: int) -> tuple[int, int]:
@@ -61,7 +61,7 @@ class PairLayout(Layout):
         return self.examples(pairs, labels)
 
     def score(self, model: "SpanModel", documents: Sequence[Sequence[str]], batch_tokens: int | None = None) -> Floats:
-        from spanscore.prediction import score
+        from spanscore.inference.prediction import score
 
         # Boilerplate repeats whole pairs, and each is scored once.
         distinct: dict[Pair, int] = {}

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from evaluator.metrics import Floats
 from pan24.layouts.base import CHARACTERS_A_TOKEN, TOGETHER, Labelled, Layout
-from spanscore.examples import Example, Span
+from spanscore.model.examples import Example, Span
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 # Paragraphs are compared with those up to this many places on.
 NEAR = 4
@@ -64,7 +64,7 @@ class ParagraphLayout(Layout):
         self, model: "SpanModel", paragraphs: Sequence[str], batch_tokens: int | None = None
     ) -> tuple[NDArray[np.float32], list[int]]:
         """Each paragraph's mean vector, and how many tokens that is the mean of."""
-        from spanscore.prediction import embed
+        from spanscore.inference.prediction import embed
 
         lengths = []
 
@@ -76,7 +76,7 @@ class ParagraphLayout(Layout):
         return embed(model, examples(), len(paragraphs), batch_tokens), lengths
 
     def score(self, model: "SpanModel", documents: Sequence[Sequence[str]], batch_tokens: int | None = None) -> Floats:
-        from spanscore.prediction import score_vectors
+        from spanscore.inference.prediction import score_vectors
 
         pairs = [pair for document in documents for pair in pairwise(document)]
         scores = np.zeros(len(pairs))

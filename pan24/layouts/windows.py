@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from evaluator.metrics import Floats
 from pan24.layouts.base import CHARACTERS_A_TOKEN, TOGETHER, Labelled, Layout
-from spanscore.examples import UNLABELLED, Example, Span
+from spanscore.model.examples import UNLABELLED, Example, Span
 from spanscore.seeding import derive, uniform
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 
 def windows(sizes: Sequence[int], room: int, overlap: int, first: int | None = None) -> Iterator[range]:
@@ -73,7 +73,7 @@ class WindowLayout(Layout):
         return self._examples(documents, derive(self.recipe.seed, member, "windows", epoch))
 
     def score(self, model: "SpanModel", documents: Sequence[Sequence[str]], batch_tokens: int | None = None) -> Floats:
-        from spanscore.prediction import score
+        from spanscore.inference.prediction import score
 
         blank = [Labelled(texts, [UNLABELLED] * (len(texts) - 1)) for texts in documents]
         return score(model, self._examples(blank, None), sum(len(d.changes) for d in blank), batch_tokens)

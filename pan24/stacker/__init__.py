@@ -1,1 +1,1 @@
-"""The last stage: reads a whole document, and weighs the pair model against habits and topics."""
+"""The last stage: reads a whole document, and weighs the pair model against stylometry and topics."""

@@ -1,4 +1,4 @@
-"""A probability for each way to cut a document into runs by one author, summed exactly.
+"""A semi-Markov CRF (Sarawagi and Cohen, 2004) over the ways to cut a document into runs by one author.
 
 `cases[b, y, r]` scores the answer `y` at boundary `b`, when the run before it has `r + 1` paragraphs.
 `counts[d, c]` scores document `d` having `c` changes. The last `r` and the last `c` stand for all
@@ -30,7 +30,7 @@ def path_of(changes: Sequence[int]) -> list[tuple[int, int]]:
     return path
 
 
-def log_total(cases: torch.Tensor, counts: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+def log_partition(cases: torch.Tensor, counts: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
     """For each document, the log of the sum of exp(score) over all of its possible answers."""
     # Longest first, so that the documents still being read are always a prefix.
     order = lengths.argsort(descending=True, stable=True)
@@ -61,12 +61,12 @@ def log_likelihood(
     changes = torch.bincount(torch.repeat_interleave(lengths)[answers == 1], minlength=len(lengths))
     true = cases[torch.arange(len(path)), answers, runs].sum()
     true = true + counts.gather(1, changes.clamp(max=COUNTS - 1)[:, None]).sum()
-    return true - log_total(cases, counts, lengths).sum()
+    return true - log_partition(cases, counts, lengths).sum()
 
 
 def change_probabilities(cases: torch.Tensor, counts: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
     """For each boundary. The derivative of the log total by a case's score is that case's probability."""
     with torch.enable_grad():
         cases = cases.detach().double().requires_grad_()
-        (probabilities,) = torch.autograd.grad(log_total(cases, counts.detach(), lengths).sum(), cases)
+        (probabilities,) = torch.autograd.grad(log_partition(cases, counts.detach(), lengths).sum(), cases)
     return probabilities[:, 1].sum(1).clamp(0, 1)

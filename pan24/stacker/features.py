@@ -10,8 +10,8 @@ import torch
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
 
-from pan24.stacker.chain import RUN
-from pan24.stacker.habits import habits
+from pan24.stacker.crf import RUN
+from pan24.stacker.stylometry import stylometry
 
 # Terms are hashed, so a model stores how rare they are and never what they are.
 BUCKETS = 2**17
@@ -20,21 +20,21 @@ _TERMS = [
     HashingVectorizer(n_features=BUCKETS, alternate_sign=False, norm=None, dtype=np.float32, **settings)
     for settings in ({}, {"analyzer": "char", "ngram_range": (4, 4), "lowercase": False})
 ]
-LIKENESSES = len(_TERMS) + 1
+SIMILARITIES = len(_TERMS) + 1
 
 
 @dataclass(frozen=True)
 class Features:
-    """Rows are paragraphs, in documents of `sizes` rows. `likeness[j, d]` compares `j` with `j - d - 1`."""
+    """Rows are paragraphs, in documents of `sizes` rows. `similarity[j, d]` compares `j` with `j - d - 1`."""
 
-    habits: torch.Tensor
+    stylometry: torch.Tensor
     topics: torch.Tensor
-    likeness: torch.Tensor
+    similarity: torch.Tensor
     sizes: torch.Tensor
 
     def of(self, documents: torch.Tensor) -> "Features":
         rows = rows_of(self.sizes, documents)
-        return Features(self.habits[rows], self.topics[rows], self.likeness[rows], self.sizes[documents])
+        return Features(self.stylometry[rows], self.topics[rows], self.similarity[rows], self.sizes[documents])
 
     @cached_property
     def owners(self) -> torch.Tensor:
@@ -63,26 +63,26 @@ def _term_counts(paragraphs: Sequence[str]) -> Iterator[Any]:
     return (terms.transform(text[:CHARACTERS] for text in paragraphs) for terms in _TERMS)
 
 
-def rarity(paragraphs: Sequence[str]) -> torch.Tensor:
+def inverse_document_frequencies(paragraphs: Sequence[str]) -> torch.Tensor:
     """The inverse document frequency of each bucket of words, and of four-character strings."""
     seen = np.stack([np.bincount(counts.indices, minlength=BUCKETS) for counts in _term_counts(paragraphs)])
     return torch.tensor(np.log((1 + len(paragraphs)) / (1 + seen)) + 1, dtype=torch.float32)
 
 
-def describe(documents: Sequence[Sequence[str]], topics: torch.Tensor, rarities: torch.Tensor) -> Features:
+def describe(documents: Sequence[Sequence[str]], topics: torch.Tensor, idf: torch.Tensor) -> Features:
     """`topics` has a unit vector for each paragraph of `documents`."""
     paragraphs = [text for document in documents for text in document]
     gaps = range(1, min(RUN + 1, len(paragraphs)))
-    likeness = torch.zeros(len(paragraphs), RUN, LIKENESSES)
-    for kind, (counts, weights) in enumerate(zip(_term_counts(paragraphs), rarities.numpy(), strict=True)):
+    similarity = torch.zeros(len(paragraphs), RUN, SIMILARITIES)
+    for kind, (counts, weights) in enumerate(zip(_term_counts(paragraphs), idf.numpy(), strict=True)):
         counts.data = (1 + np.log(counts.data)) * weights[counts.indices]
         unit = normalize(counts, copy=False)
         for gap in gaps:
             # Small overlaps are the telling ones, and the root spreads them out.
             cosines = np.asarray(unit[:-gap].multiply(unit[gap:]).sum(1)).ravel()
-            likeness[gap:, gap - 1, kind] = torch.from_numpy(np.sqrt(cosines))
+            similarity[gap:, gap - 1, kind] = torch.from_numpy(np.sqrt(cosines))
     for gap in gaps:
-        likeness[gap:, gap - 1, -1] = (topics[:-gap] * topics[gap:]).sum(1)
-    known = {text: habits(text[:CHARACTERS]) for text in set(paragraphs)}
+        similarity[gap:, gap - 1, -1] = (topics[:-gap] * topics[gap:]).sum(1)
+    known = {text: stylometry(text[:CHARACTERS]) for text in set(paragraphs)}
     table = torch.from_numpy(np.array([known[text] for text in paragraphs], dtype=np.float32))
-    return Features(table, topics, likeness, torch.tensor([len(document) for document in documents]))
+    return Features(table, topics, similarity, torch.tensor([len(document) for document in documents]))

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import torch
 from torch.nn.functional import cross_entropy
 
-from evaluator.corpus import Document
 from evaluator.metrics import macro_f1
+from evaluator.pan.corpus import Document
 from pan24.recipe import Recipe
-from pan24.stacker import chain
+from pan24.stacker import crf
 from pan24.stacker.features import Features, rows_of
 from pan24.stacker.mixing import Evidence, best_threshold, fit_weights
 from pan24.stacker.model import Stacker
 from pan24.stacker.network import Network
 from spanscore.errors import SpanscoreError
-from spanscore.progress import Progress
+from spanscore.io.progress import Progress
 from spanscore.seeding import derive
 
 # Telling the levels apart is a side job of the hidden layer.
@@ -23,7 +23,7 @@ _FOLDS = 5
 
 
 def _truth(stacker: Stacker, documents: Sequence[Document]) -> tuple[torch.Tensor, torch.Tensor]:
-    path = torch.tensor([step for document in documents for step in chain.path_of(document.changes)])
+    path = torch.tensor([step for document in documents for step in crf.path_of(document.changes)])
     return path, torch.tensor([stacker.levels.index(document.level) for document in documents])
 
 
@@ -55,7 +55,7 @@ def fit_networks(stacker: Stacker, features: Features, documents: Sequence[Docum
 def _loss(network: Network, features: Features, path: torch.Tensor, levels: torch.Tensor) -> torch.Tensor:
     scores, lengths = network(features), features.sizes - 1
     cases = scores.cases[torch.arange(len(path)), levels.repeat_interleave(lengths)]
-    likelihood = chain.log_likelihood(cases, scores.counts[torch.arange(len(levels)), levels], lengths, path)
+    likelihood = crf.log_likelihood(cases, scores.counts[torch.arange(len(levels)), levels], lengths, path)
     loss = (_LEVEL_LOSS * cross_entropy(scores.levels, levels, reduction="sum") - likelihood) / len(path)
     if not loss.isfinite():
         raise SpanscoreError("The stacker's training diverged. Train into a new folder with a lower stacker_rate.")

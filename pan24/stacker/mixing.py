@@ -6,18 +6,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from pan24.stacker import chain
-from pan24.stacker.features import LIKENESSES, Features, rows_of
+from pan24.stacker import crf
+from pan24.stacker.features import SIMILARITIES, Features, rows_of
 
-# For neighbours and for pairs further apart: the encoder's logit, the likenesses that it repeats, and 1.
-_TERMS = 2 * (LIKENESSES + 2)
+# For neighbours and for pairs further apart: the encoder's logit, the similarities that it repeats, and 1.
+_TERMS = 2 * (SIMILARITIES + 2)
 WEIGHTS = 1 + _TERMS
 _SURE = 1e-6
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """One level's tables for the chain, and the terms that mixing may add to staying in a run."""
+    """One level's tables for the CRF, and the terms that mixing may add to staying in a run."""
 
     cases: torch.Tensor
     counts: torch.Tensor
@@ -29,19 +29,19 @@ class Evidence:
         return Evidence(self.cases[rows], self.counts[documents], self.terms[rows], self.lengths[documents])
 
     def mixed(self, weights: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The chain's arguments. Weights of 0 leave the networks' scores as they are."""
+        """The CRF's arguments. Weights of 0 leave the networks' scores as they are."""
         trust, stay = weights[0].exp(), self.terms @ weights[1:]
         return self.cases * trust + torch.stack([stay, torch.zeros_like(stay)], 1), self.counts * trust, self.lengths
 
     def probabilities(self, weights: torch.Tensor) -> torch.Tensor:
-        return chain.change_probabilities(*self.mixed(weights))
+        return crf.change_probabilities(*self.mixed(weights))
 
 
 def terms_of(features: Features, encoder: torch.Tensor) -> torch.Tensor:
     """`encoder` is shaped like `features.paired`, with the encoder's probability of two authors."""
     logits = encoder.logit(_SURE).float()[..., None]
-    terms = torch.cat([logits, features.likeness, torch.ones_like(logits)], 2) * features.paired[..., None]
-    near = (torch.arange(chain.RUN) == 0)[:, None]
+    terms = torch.cat([logits, features.similarity, torch.ones_like(logits)], 2) * features.paired[..., None]
+    near = (torch.arange(crf.RUN) == 0)[:, None]
     return torch.cat([terms * near, terms * ~near], 2)[features.places > 0].cumsum(1)
 
 
@@ -52,7 +52,7 @@ def fit_weights(evidence: Evidence, path: torch.Tensor) -> torch.Tensor:
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        value = (weights.square().sum() / 2 - chain.log_likelihood(*evidence.mixed(weights), path)) / len(path)
+        value = (weights.square().sum() / 2 - crf.log_likelihood(*evidence.mixed(weights), path)) / len(path)
         value.backward()
         return value
 

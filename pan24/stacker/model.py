@@ -6,13 +6,13 @@ import torch
 from torch import nn
 
 from pan24.recipe import Recipe
-from pan24.stacker.features import BUCKETS, LIKENESSES, Features
+from pan24.stacker.features import BUCKETS, SIMILARITIES, Features
 from pan24.stacker.mixing import WEIGHTS, Evidence, terms_of
 from pan24.stacker.network import Network, Scores
 
 
 class Stacker(nn.Module):
-    rarities: torch.Tensor
+    idf: torch.Tensor
     mixing: torch.Tensor
     thresholds: torch.Tensor
 
@@ -20,7 +20,7 @@ class Stacker(nn.Module):
         super().__init__()
         self.levels = list(levels)
         self.networks = nn.ModuleList(Network(topic_size, len(levels), recipe) for _ in range(recipe.stacker_networks))
-        self.register_buffer("rarities", torch.ones(LIKENESSES - 1, BUCKETS))
+        self.register_buffer("idf", torch.ones(SIMILARITIES - 1, BUCKETS))
         self.register_buffer("mixing", torch.zeros(len(levels), WEIGHTS))
         self.register_buffer("thresholds", torch.full((len(levels),), 0.5, dtype=torch.float64))
 

@@ -7,20 +7,20 @@ from torch import nn
 from torch.nn.functional import gelu
 
 from pan24.recipe import Recipe
-from pan24.stacker.chain import COUNTS, RUN
-from pan24.stacker.features import LIKENESSES, Features
-from pan24.stacker.habits import HABITS
+from pan24.stacker.crf import COUNTS, RUN
+from pan24.stacker.features import SIMILARITIES, Features
+from pan24.stacker.stylometry import STYLE_FEATURES
 
 # A paragraph's kind, such as a moderator's notice, takes this many numbers.
 _KIND = 16
 _PLACE = 5
 _OUTLIER = 4
 # Adam moves every weight equally fast. These factors let few, strong inputs outpace many weak ones.
-_HABIT_PACE, _LIKENESS_PACE, _TOPIC_PACE, _SHARED_TOPIC_PACE, _TABLE_PACE = 0.35, 3, 2, 8, 8
+_STYLE_PACE, _SIMILARITY_PACE, _TOPIC_PACE, _SHARED_TOPIC_PACE, _TABLE_PACE = 0.35, 3, 2, 8, 8
 
 
 class Scores(NamedTuple):
-    """The chain's tables, with the level as their second dimension, and each document's logits of the levels."""
+    """The CRF's tables, with the level as their second dimension, and each document's logits of the levels."""
 
     cases: torch.Tensor
     counts: torch.Tensor
@@ -33,11 +33,11 @@ class Network(nn.Module):
 
     def __init__(self, topic_size: int, levels: int, recipe: Recipe) -> None:
         super().__init__()
-        inputs, width = 3 * HABITS + 3 * LIKENESSES, recipe.stacker_width
-        self.register_buffer("centre", torch.zeros(HABITS + LIKENESSES))
-        self.register_buffer("spread", torch.ones(HABITS + LIKENESSES))
+        inputs, width = 3 * STYLE_FEATURES + 3 * SIMILARITIES, recipe.stacker_width
+        self.register_buffer("centre", torch.zeros(STYLE_FEATURES + SIMILARITIES))
+        self.register_buffer("spread", torch.ones(STYLE_FEATURES + SIMILARITIES))
         self.dropout = nn.Dropout(recipe.stacker_dropout)
-        self.kind = nn.Linear(HABITS + topic_size, _KIND)
+        self.kind = nn.Linear(STYLE_FEATURES + topic_size, _KIND)
         self.hidden = nn.Linear(inputs + 2 * _KIND, width)
         self.pair = nn.Linear(width + inputs + topic_size, 2 * levels)
         self.place = nn.Sequential(nn.Linear(2 * _KIND + _PLACE, 2 * _KIND), nn.GELU(), nn.Linear(2 * _KIND, levels))
@@ -48,16 +48,18 @@ class Network(nn.Module):
         nn.init.zeros_(self.pair.weight)
 
     def standardise(self, features: Features) -> None:
-        tables = features.habits, features.likeness[features.paired]
+        tables = features.stylometry, features.similarity[features.paired]
         self.centre = torch.cat([table.mean(0) for table in tables])
         self.spread = torch.cat([table.std(0, correction=0) for table in tables]).clamp(min=1e-3)
 
     def forward(self, features: Features) -> Scores:
-        habits = ((features.habits - self.centre[:HABITS]) / self.spread[:HABITS]).clamp(-_OUTLIER, _OUTLIER)
-        kinds = self.kind(self.dropout(torch.cat([habits, features.topics * _TOPIC_PACE], 1))).tanh()
+        stylometry = ((features.stylometry - self.centre[:STYLE_FEATURES]) / self.spread[:STYLE_FEATURES]).clamp(
+            -_OUTLIER, _OUTLIER
+        )
+        kinds = self.kind(self.dropout(torch.cat([stylometry, features.topics * _TOPIC_PACE], 1))).tanh()
         j, gap = features.paired.nonzero().T
         i = j - gap - 1
-        inputs = self._pair_inputs(features, habits, i, j)
+        inputs = self._pair_inputs(features, stylometry, i, j)
         hidden = self.dropout(gelu(self.hidden(torch.cat([inputs, kinds[i] * kinds[j], (kinds[i] + kinds[j]) / 2], 1))))
         shared = features.topics[i] * features.topics[j] * _SHARED_TOPIC_PACE
         same, change = self.pair(torch.cat([hidden, inputs, shared], 1)).chunk(2, dim=1)
@@ -73,16 +75,22 @@ class Network(nn.Module):
         levels = self.level(torch.cat([*overall, features.sizes.log()[:, None]], 1))
         return Scores(cases, (self.by_count * _TABLE_PACE).expand(len(levels), -1, -1), levels)
 
-    def _pair_inputs(self, features: Features, habits: torch.Tensor, i: torch.Tensor, j: torch.Tensor) -> torch.Tensor:
+    def _pair_inputs(
+        self, features: Features, stylometry: torch.Tensor, i: torch.Tensor, j: torch.Tensor
+    ) -> torch.Tensor:
         """Each pair by itself, and beside the rest of its document."""
         owners = features.owners
-        unusual = habits - _means(habits, owners)[owners]
-        style = torch.cat([(habits[i] - habits[j]).abs(), (habits[i] + habits[j]) / 2, unusual[i] * unusual[j] / 2], 1)
-        likeness = (features.likeness[features.paired] - self.centre[HABITS:]) / self.spread[HABITS:]
-        usual = _means(likeness, owners[j])[owners[j]]
-        own = _means(likeness.repeat(2, 1), torch.cat([i, j]))
-        likeness = torch.cat([likeness, usual, own[i] + own[j] - 2 * usual], 1)
-        return torch.cat([self.dropout(style * _HABIT_PACE), likeness * _LIKENESS_PACE], 1)
+        unusual = stylometry - _means(stylometry, owners)[owners]
+        style = torch.cat(
+            [(stylometry[i] - stylometry[j]).abs(), (stylometry[i] + stylometry[j]) / 2, unusual[i] * unusual[j] / 2], 1
+        )
+        similarity = (features.similarity[features.paired] - self.centre[STYLE_FEATURES:]) / self.spread[
+            STYLE_FEATURES:
+        ]
+        usual = _means(similarity, owners[j])[owners[j]]
+        own = _means(similarity.repeat(2, 1), torch.cat([i, j]))
+        similarity = torch.cat([similarity, usual, own[i] + own[j] - 2 * usual], 1)
+        return torch.cat([self.dropout(style * _STYLE_PACE), similarity * _SIMILARITY_PACE], 1)
 
 
 def _place(features: Features, after: torch.Tensor) -> torch.Tensor:

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import torch
 
-from evaluator.layout import LEVELS
+from evaluator.pan.layout import LEVELS
 from pan24.members import member_scores
 from pan24.recipe import THRESHOLD
-from pan24.stacker.chain import RUN
+from pan24.stacker.crf import RUN
 from pan24.stacker.features import describe
 from pan24.stacker.storage import load_stacker
 from spanscore.errors import UsageError, suggestion
-from spanscore.manifest import Manifest, Stage
-from spanscore.runtime import Runtime
+from spanscore.inference.runtime import Runtime
+from spanscore.store.manifest import Manifest, Stage
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def stacked(
     for start in range(0, len(numbers), _DOCUMENTS_AT_ONCE):
         some = numbers[start : start + _DOCUMENTS_AT_ONCE]
         texts = [text for number in some for text in documents[number]]
-        features = describe([documents[n] for n in some], topics.of(texts, runtime.batch_tokens), stacker.rarities)
+        features = describe([documents[n] for n in some], topics.of(texts, runtime.batch_tokens), stacker.idf)
         scores, thresholds[some] = stacker.judge(features, encoder[: len(texts)], [levels[n] for n in some])
         probabilities += scores.tolist()
         encoder = encoder[len(texts) :]

@@ -6,19 +6,20 @@ from pathlib import Path
 import torch
 
 from pan24.recipe import Recipe
-from pan24.stacker.chain import RUN
+from pan24.stacker.crf import RUN
 from pan24.stacker.features import describe
 from pan24.stacker.model import Stacker
 from pan24.stacker.topics import Topics
-from spanscore import hub, probes
 from spanscore.errors import SpanscoreError, first_line
-from spanscore.files import read_json, write_json, write_text
-from spanscore.manifest import MANIFEST, Manifest, Stage
-from spanscore.tensors import read_tensors, write_tensors
-from spanscore.tokenizer import Tokenizer
+from spanscore.io.files import read_json, write_json, write_text
+from spanscore.model.tokenizer import Tokenizer
+from spanscore.store import hub, probes
+from spanscore.store.manifest import MANIFEST, Manifest, Stage
+from spanscore.store.tensors import read_tensors, write_tensors
 
 _WEIGHTS = "stacker.safetensors"
 _SETTINGS = "stacker.json"
+_STORED_IDF = "rarities"
 _PROBE = [
     "The ferry doesn't run in winter, so we drive round the lake.",
     "It isn\u2019t far: an hour, if the road has been cleared\u2026",
@@ -27,13 +28,17 @@ _PROBE = [
 ]
 
 
+def _renamed(tensors: dict[str, torch.Tensor], old: str, new: str) -> dict[str, torch.Tensor]:
+    return {new if name == old else name: tensor for name, tensor in tensors.items()}
+
+
 def _probe(stacker: Stacker, topics: Topics, texts: list[str]) -> list[float]:
-    features = describe([texts], topics.of(texts), stacker.rarities)
+    features = describe([texts], topics.of(texts), stacker.idf)
     return stacker.judge(features, torch.full((len(texts), RUN), 0.5), [None])[0].tolist()
 
 
 def save_stacker(stacker: Stacker, topics: Topics, folder: Path) -> None:
-    write_tensors(folder / _WEIGHTS, stacker.state_dict())
+    write_tensors(folder / _WEIGHTS, _renamed(stacker.state_dict(), "idf", _STORED_IDF))
     write_text(folder / "tokenizer.json", topics.model.tokenizer.to_json())
     write_json(folder / "config.json", json.loads(topics.model.encoder.config.to_json_string()))
     probe = {"paragraphs": _PROBE, "probabilities": _probe(stacker, topics, _PROBE)}
@@ -49,7 +54,7 @@ def load_stacker(folder: Path, manifest: Manifest, stage: Stage, device: torch.d
     topics = Topics(hub.locate_base(folder, stage.base), own / "config.json", tokenizer, recipe, device)
     stacker = Stacker(topics.size, settings["levels"], recipe)
     try:
-        stacker.load_state_dict(read_tensors(own / _WEIGHTS)[0])
+        stacker.load_state_dict(_renamed(read_tensors(own / _WEIGHTS)[0], _STORED_IDF, "idf"))
     except RuntimeError as error:
         raise SpanscoreError(f"{own}: the weights do not fit the manifest's recipe: {first_line(error)}") from error
     recorded = settings["probe"]["probabilities"]

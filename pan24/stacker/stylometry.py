@@ -1,4 +1,4 @@
-"""A paragraph's habits of punctuation, casing and wording, as numbers.
+"""Stylometry: a paragraph's habits of punctuation, casing and wording, as numbers.
 
 Stored stackers depend on these values and their order: never change them.
 """
@@ -48,10 +48,10 @@ _WORD = re.compile(rf"\w+(?:{_APOSTROPHE}\w+)?")
 _SENTENCE_END = re.compile(r"[.!?](?:\s|$)")
 _SYLLABLE = re.compile("[aeiouy]+")
 
-HABITS = 9 + len(_PATTERNS) + len(_WORD_GROUPS)
+STYLE_FEATURES = 9 + len(_PATTERNS) + len(_WORD_GROUPS)
 
 
-def habits(text: str) -> list[float]:
+def stylometry(text: str) -> list[float]:
     lower = text.lower()
     words = _WORD.findall(lower) or [""]
     sentences = max(1, len(_SENTENCE_END.findall(text)))

@@ -8,12 +8,12 @@ import torch
 
 from pan24.layouts.paragraphs import ParagraphLayout
 from pan24.recipe import Recipe
-from spanscore import encoders
 from spanscore.errors import SpanscoreError
-from spanscore.files import content_hash
-from spanscore.model import SpanModel
-from spanscore.tensors import read_tensors, write_tensors
-from spanscore.tokenizer import Tokenizer
+from spanscore.io.files import content_hash
+from spanscore.model import encoders
+from spanscore.model.network import SpanModel
+from spanscore.model.tokenizer import Tokenizer
+from spanscore.store.tensors import read_tensors, write_tensors
 
 _SAVED_TOGETHER = 4096
 

@@ -10,21 +10,21 @@ from typing import Any
 
 import torch
 
-from evaluator.corpus import Document, corpus_hash
+from evaluator.pan.corpus import Document, corpus_hash
 from pan24.recipe import TASK, Recipe
-from pan24.stacker.features import describe, rarity
+from pan24.stacker.features import describe, inverse_document_frequencies
 from pan24.stacker.fitting import fit_mixing, fit_networks
 from pan24.stacker.model import Stacker
 from pan24.stacker.prediction import encoder_scores
 from pan24.stacker.storage import load_stacker, save_stacker
 from pan24.stacker.topics import Topics
-from spanscore import provenance
-from spanscore.files import content_hash
-from spanscore.manifest import Manifest, Stage
-from spanscore.runs import Pretrained, describe_base, describe_hardware
-from spanscore.runtime import Runtime
-from spanscore.tensors import read_tensors, write_tensors
-from spanscore.workspace import Workspace
+from spanscore.hardware import provenance
+from spanscore.inference.runtime import Runtime
+from spanscore.io.files import content_hash
+from spanscore.store.manifest import Manifest, Stage
+from spanscore.store.tensors import read_tensors, write_tensors
+from spanscore.training.runs import Pretrained, describe_base, describe_hardware
+from spanscore.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +94,8 @@ class StackerRun:
         path = work / f"networks-{content_hash([self.recipe.stored(), corpus_hash(documents)])[:16]}.safetensors"
         if not path.exists():
             started = time.monotonic()
-            stacker.rarities = rarity(texts)
-            features = describe([document.paragraphs for document in documents], topics, stacker.rarities)
+            stacker.idf = inverse_document_frequencies(texts)
+            features = describe([document.paragraphs for document in documents], topics, stacker.idf)
             fit_networks(stacker, features, documents, self.recipe)
             write_tensors(path, stacker.state_dict(), str(time.monotonic() - started))
         weights, seconds = read_tensors(path)
@@ -110,7 +110,7 @@ def mix(
     documents = [document.paragraphs for document in held_out]
     manifest = Manifest.read(folder, TASK)
     encoder = encoder_scores(documents, folder, manifest, runtime)
-    by_level = fit_mixing(stacker, describe(documents, topics, stacker.rarities), encoder, held_out)
+    by_level = fit_mixing(stacker, describe(documents, topics, stacker.idf), encoder, held_out)
     known = [score for score in by_level.values() if score is not None]
     return {
         "macro_f1": statistics.fmean(known) if known else None,

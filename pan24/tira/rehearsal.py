@@ -8,15 +8,15 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from evaluator.layout import PROBLEM, find
+from evaluator.pan.layout import PROBLEM, find
 from pan24.prediction import bundle
 from pan24.solutions import verify
-from pan24.submission import Submission
-from spanscore import limits
+from pan24.tira.submission import Submission
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.files import StrPath
-from spanscore.isolation import bare_environment, network_cut
-from spanscore.sources import open_source
+from spanscore.io import limits
+from spanscore.io.files import StrPath
+from spanscore.io.isolation import bare_environment, network_cut
+from spanscore.io.sources import open_source
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from evaluator.layout import LEVELS
+from evaluator.pan.layout import LEVELS
+from pan24.model import open_finished
 from pan24.prediction import SHIPPED
 from pan24.recipe import TASK
-from pan24.verdicts import open_finished
-from spanscore.ensemble import model_folder
 from spanscore.errors import SpanscoreError
-from spanscore.files import StrPath, read_json
+from spanscore.inference.ensemble import model_folder
+from spanscore.io.files import StrPath, read_json
 
 # The one folder of models that .dockerignore lets into a build.
 MODELS = "models"

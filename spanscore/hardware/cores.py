@@ -31,7 +31,7 @@ def follow_quota(cgroup: Path = _CGROUP) -> None:
         torch.set_num_threads(cores)
 
 
-def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, with each of torch's threads taking whole items."""
     threads = torch.get_num_threads()
     pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import torch
 
-from spanscore.cores import follow_quota
 from spanscore.errors import SpanscoreError, UsageError, first_line
+from spanscore.hardware.cores import follow_quota
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from functools import cache
 import torch
 from torch import nn
 
-from spanscore import provenance
+from spanscore.hardware import provenance
 
 
 @cache

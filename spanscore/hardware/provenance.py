@@ -15,7 +15,7 @@ _LIBRARIES = ("torch", "transformers", "tokenizers", "safetensors", "accelerate"
 
 def commit() -> str | None:
     """The commit of our checkout or git install, with `+modified` if tracked files differ."""
-    root = Path(__file__).resolve().parent.parent
+    root = Path(__file__).resolve().parents[2]
     if (root / ".git").exists():
         with suppress(OSError, subprocess.CalledProcessError):
             command = [

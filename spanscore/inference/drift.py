@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from spanscore.errors import SpanscoreError
-from spanscore.examples import Example, Span
-from spanscore.model import SpanModel
-from spanscore.prediction import embed, score
+from spanscore.inference.prediction import embed, score
+from spanscore.model.examples import Example, Span
+from spanscore.model.network import SpanModel
 
 # The error of the texts' vectors, as a share of how much they differ, and the mean change of their scores.
 VECTOR_DRIFT, SCORE_DRIFT = 0.2, 0.03

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.files import StrPath
-from spanscore.manifest import MANIFEST, Manifest, Member
+from spanscore.inference.runtime import Runtime
+from spanscore.io.files import StrPath
 from spanscore.recipe import Recipe
-from spanscore.runtime import Runtime
+from spanscore.store.manifest import MANIFEST, Manifest, Member
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 R = TypeVar("R", bound=Recipe)
 
@@ -48,7 +48,7 @@ def predict_items(
 
     `score` is given a member and the numbers of the inputs that it serves.
     """
-    from spanscore.members import load_member
+    from spanscore.store.members import load_member
 
     totals, weights = np.zeros(len(routes)), np.zeros(len(routes))
     for member in manifest.members:

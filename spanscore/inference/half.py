@@ -4,9 +4,9 @@ import logging
 
 import torch
 
-from spanscore.devices import DTYPES, prediction_precision
-from spanscore.drift import DriftGate
-from spanscore.model import SpanModel
+from spanscore.hardware.devices import DTYPES, prediction_precision
+from spanscore.inference.drift import DriftGate
+from spanscore.model.network import SpanModel
 
 log = logging.getLogger(__name__)
 

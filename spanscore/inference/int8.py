@@ -11,10 +11,10 @@ from typing import cast
 import torch
 from torch import nn
 
-from spanscore.drift import DriftGate, examples_of
 from spanscore.errors import UsageError
-from spanscore.model import SpanModel
-from spanscore.prediction import embed
+from spanscore.inference.drift import DriftGate, examples_of
+from spanscore.inference.prediction import embed
+from spanscore.model.network import SpanModel
 
 try:
     import onnx
@@ -100,7 +100,7 @@ def convert(model: SpanModel, where: str) -> None:
     """Turn the encoder's linear maps to int8, and refuse if that changes what it gives for some fixed texts."""
     gate = DriftGate(model)
     linears = {name: (model.encoder.get_submodule(name), reach) for name, reach in _reaches(model).items()}
-    model.side_by_side = True
+    model.parallel = True
     for by_token in (False, True):
         for name, (linear, reach) in linears.items():
             model.encoder.set_submodule(name, Int8Linear(cast(nn.Linear, linear), reach, by_token=by_token))

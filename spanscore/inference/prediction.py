@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from spanscore.batching import Batch, under_budget
-from spanscore.cores import side_by_side
-from spanscore.devices import TokenBudget
 from spanscore.errors import SpanscoreError
-from spanscore.examples import Example
-from spanscore.model import SpanModel, contrast
-from spanscore.progress import Progress
+from spanscore.hardware.cores import parallel_map
+from spanscore.hardware.devices import TokenBudget
+from spanscore.io.progress import Progress
+from spanscore.model.batching import Batch, under_budget
+from spanscore.model.examples import Example
+from spanscore.model.network import SpanModel, contrast
 
 Number = TypeVar("Number", bound=np.floating)
 
@@ -98,7 +98,7 @@ def _average(
         while window:
             batches = under_budget(window, budget.tokens)
             queued = []
-            for results in side_by_side(run, batches) if model.side_by_side else map(run, batches):
+            for results in parallel_map(run, batches) if model.parallel else map(run, batches):
                 if model.device.type == "cpu":
                     collect(results)
                 else:

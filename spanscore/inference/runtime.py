@@ -9,7 +9,7 @@ from spanscore.errors import UsageError, suggestion
 if TYPE_CHECKING:
     import torch
 
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 BACKENDS = ("torch", "int8")
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
@@ -32,17 +32,17 @@ class Runtime:
 
     @cached_property
     def device(self) -> "torch.device":
-        from spanscore.devices import choose_device
+        from spanscore.hardware.devices import choose_device
 
         return choose_device("cpu" if self.backend == "int8" else self.device_name)
 
     def prepare(self, model: "SpanModel", where: str) -> None:
         """Put a loaded and checked model on the back end."""
         if self.backend == "int8":
-            from spanscore.int8 import convert
+            from spanscore.inference.int8 import convert
 
             convert(model, where)
         else:
-            from spanscore import half
+            from spanscore.inference import half
 
             half.convert(model, self.precision, where)

@@ -15,9 +15,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from spanscore import limits
 from spanscore.errors import SpanscoreError, first_line
-from spanscore.files import StrPath
+from spanscore.io import limits
+from spanscore.io.files import StrPath
 
 _TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 # zipfile raises RuntimeError for a password and for a compression method that it lacks.

@@ -24,12 +24,12 @@ def write_wheel(folder: Path) -> Path:
         installed = metadata.distribution("spanscore")
     except metadata.PackageNotFoundError as error:
         raise SpanscoreError("spanscore is not installed, so its wheel cannot be made. Run `pip install .`") from error
-    root, info = Path(__file__).parent.parent, f"spanscore-{__version__}.dist-info"
+    root, info = Path(__file__).parents[2], f"spanscore-{__version__}.dist-info"
     files = {
         path.relative_to(root).as_posix(): path.read_bytes()
         for package in _PACKAGES
         for path in sorted((root / package).rglob("*"))
-        if path.suffix in (".py", ".toml", ".typed")
+        if path.suffix in (".py", ".toml", ".typed", ".html", ".md") and "models" not in path.relative_to(root).parts
     }
     files[f"{info}/METADATA"] = (installed.read_text("METADATA") or installed.read_text("PKG-INFO") or "").encode()
     files[f"{info}/entry_points.txt"] = (installed.read_text("entry_points.txt") or "").encode()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from spanscore.examples import UNLABELLED, Example
+from spanscore.model.examples import UNLABELLED, Example
 from spanscore.recipe import Recipe
 from spanscore.seeding import shuffled
 
@@ -111,12 +111,12 @@ def updates(examples: Sequence[Example], recipe: Recipe, seed: int) -> list[list
     return shuffled(cut(order, recipe.batch_size), seed, "updates")
 
 
-def dealt(examples: Sequence[Example], hands: int) -> list[list[Example]]:
+def shard_by_tokens(examples: Sequence[Example], ranks: int) -> list[list[Example]]:
     """Shares with about as many tokens each, since an update waits for its slowest process."""
-    if hands == 1:
+    if ranks == 1:
         return [list(examples)]
-    shares: list[list[Example]] = [[] for _ in range(hands)]
-    tokens = [0] * hands
+    shares: list[list[Example]] = [[] for _ in range(ranks)]
+    tokens = [0] * ranks
     for example in sorted(examples, key=lambda example: -len(example.ids)):
         lightest = tokens.index(min(tokens))
         shares[lightest].append(example)

@@ -9,11 +9,11 @@ import torch
 import transformers
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 
-from spanscore import deberta
 from spanscore.errors import SpanscoreError, first_line
-from spanscore.files import read_json
+from spanscore.io.files import read_json
+from spanscore.model import deberta
+from spanscore.model.tokenizer import Tokenizer
 from spanscore.recipe import Recipe
-from spanscore.tokenizer import Tokenizer
 
 # Keys through which a config could name code, a kernel or another file to load.
 _UNSAFE_KEYS = {

@@ -1,4 +1,4 @@
-"""What a task hands to the engine."""
+"""What a task ranks to the engine."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -11,12 +11,13 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import PreTrainedModel
 
-from spanscore import encoders, lora, onednn, packing
-from spanscore.batching import Batch, collate
 from spanscore.errors import SpanscoreError
-from spanscore.examples import Example
+from spanscore.hardware import onednn
+from spanscore.model import encoders, lora, packing
+from spanscore.model.batching import Batch, collate
+from spanscore.model.examples import Example
+from spanscore.model.tokenizer import Tokenizer
 from spanscore.recipe import Recipe
-from spanscore.tokenizer import Tokenizer
 
 _CONTRAST_WEIGHT = 1.5
 # Not cuDNN's, which makes a new plan for every new shape.
@@ -38,7 +39,7 @@ class SpanModel(nn.Module):
         self.tokenizer = tokenizer
         self.recipe = recipe
         # Whether prediction gives each thread whole passes, rather than a share of each pass.
-        self.side_by_side = False
+        self.parallel = False
         self.pad_id: int = getattr(encoder.config, "pad_token_id", None) or 0
         self.dropout = nn.Dropout(recipe.head_dropout)
         self.head = nn.Linear(encoder.config.hidden_size * (1 + (recipe.pooling == "ordered")) + recipe.compares, 1)

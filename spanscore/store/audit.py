@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from spanscore.errors import AbsentError, SpanscoreError
-from spanscore.manifest import MANIFEST, WORK, Manifest, Member
 from spanscore.recipe import Recipe
+from spanscore.store.manifest import MANIFEST, WORK, Manifest, Member
 
 if TYPE_CHECKING:
-    from spanscore.model import SpanModel
+    from spanscore.model.network import SpanModel
 
 # The same weights on other hardware differ by rounding, which can flip a boundary or two.
 SCORE_TOLERANCE = 0.002
@@ -64,9 +64,9 @@ def member_checks(
     rescore: Callable[[Member, "SpanModel"], Iterator[Check]] | None,
 ) -> Iterator[Check]:
     """Load each member, which checks its probes, and hand it to `rescore`."""
-    from spanscore.devices import choose_device
-    from spanscore.members import load_member
-    from spanscore.probes import TOLERANCE
+    from spanscore.hardware.devices import choose_device
+    from spanscore.store.members import load_member
+    from spanscore.store.probes import TOLERANCE
 
     target = choose_device(device)
     for member in manifest.members:

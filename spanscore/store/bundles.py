@@ -3,14 +3,14 @@
 import shutil
 from pathlib import Path
 
-from spanscore.ensemble import open_model
-from spanscore.files import new_folder, require_outside
-from spanscore.manifest import carried_name
+from spanscore.inference.ensemble import open_model
+from spanscore.io.files import new_folder, require_outside
+from spanscore.store.manifest import carried_name
 
 
 def write_bundle(folder: Path, task: str, output: Path) -> Path:
     # Not at the top: the hub's client is slow to import, and `verify` and `--help` come through here.
-    from spanscore.hub import locate_base
+    from spanscore.store.hub import locate_base
 
     manifest = open_model(folder, task)
     require_outside(output, folder)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from spanscore.files import write_text
-from spanscore.manifest import Manifest, Member, Stage
+from spanscore.io.files import write_text
+from spanscore.store.manifest import Manifest, Member, Stage
 
 CARD = "README.md"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, snapshot_download
 
 from spanscore.errors import AbsentError, SpanscoreError, first_line
-from spanscore.files import sha256
-from spanscore.manifest import Base
+from spanscore.io.files import sha256
+from spanscore.store.manifest import Base
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from spanscore import provenance
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.files import content_hash, read_json, sha256, write_json
+from spanscore.hardware import provenance
+from spanscore.io.files import content_hash, read_json, sha256, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

@@ -5,14 +5,15 @@ from pathlib import Path
 
 import torch
 
-from spanscore import encoders, hub, lora, probes
 from spanscore.errors import SpanscoreError, first_line
-from spanscore.files import write_json, write_text
-from spanscore.manifest import Manifest, Member
-from spanscore.model import SpanModel
+from spanscore.io.files import write_json, write_text
+from spanscore.model import encoders, lora
+from spanscore.model.network import SpanModel
+from spanscore.model.tokenizer import Tokenizer
 from spanscore.recipe import Recipe
-from spanscore.tensors import read_tensors, write_tensors
-from spanscore.tokenizer import Tokenizer
+from spanscore.store import hub, probes
+from spanscore.store.manifest import Manifest, Member
+from spanscore.store.tensors import read_tensors, write_tensors
 
 _ADAPTER = "adapter.safetensors"
 _HEAD = "head.safetensors"

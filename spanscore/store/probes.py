@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spanscore.errors import SpanscoreError
-from spanscore.examples import Example, Span
-from spanscore.model import SpanModel
-from spanscore.prediction import score
+from spanscore.inference.prediction import score
+from spanscore.model.examples import Example, Span
+from spanscore.model.network import SpanModel
 
 TOLERANCE = 1e-3
 _TEXTS = (

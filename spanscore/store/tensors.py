@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from spanscore.errors import SpanscoreError
-from spanscore.files import atomic
+from spanscore.io.files import atomic
 
 
 def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor], note: str | None = None) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from spanscore.errors import SpanscoreError
-from spanscore.optimiser import Optimiser
-from spanscore.tensors import read_tensors, write_tensors
+from spanscore.store.tensors import read_tensors, write_tensors
+from spanscore.training.step import TrainStep
 
 Weights = dict[str, torch.Tensor]
 
@@ -29,7 +29,7 @@ class RunState:
     earlier: dict[str, Any] | None = None
 
 
-def save(path: Path, optimiser: Optimiser, state: RunState, best: Weights) -> None:
+def save(path: Path, optimiser: TrainStep, state: RunState, best: Weights) -> None:
     tensors = {f"best/{name}": tensor for name, tensor in best.items()}
     for name, parameter in optimiser.parameters.items():
         tensors[f"weights/{name}"] = parameter
@@ -37,7 +37,7 @@ def save(path: Path, optimiser: Optimiser, state: RunState, best: Weights) -> No
     write_tensors(path, tensors, json.dumps({"state": asdict(state), "scaler": optimiser.scaler.state_dict()}))
 
 
-def restore(path: Path, optimiser: Optimiser) -> tuple[RunState, Weights]:
+def restore(path: Path, optimiser: TrainStep) -> tuple[RunState, Weights]:
     try:
         tensors, text = read_tensors(path)
     except SpanscoreError as error:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from spanscore.ensemble import open_model
-from spanscore.runtime import Runtime
+from spanscore.inference.ensemble import open_model
+from spanscore.inference.runtime import Runtime
 
 
 class Teacher:

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from spanscore.examples import Example
-from spanscore.model import SpanModel
+from spanscore.model.examples import Example
+from spanscore.model.network import SpanModel
 
 _STEPS = 127
 

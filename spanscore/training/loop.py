@@ -12,16 +12,16 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator
 
-from spanscore import checkpoints
-from spanscore.batching import updates
-from spanscore.checkpoints import RunState, Weights
 from spanscore.errors import SpanscoreError
-from spanscore.examples import Example
-from spanscore.files import write_text
-from spanscore.model import SpanModel
-from spanscore.optimiser import NotFiniteError, Optimiser, rate_factor
-from spanscore.progress import Progress
+from spanscore.io.files import write_text
+from spanscore.io.progress import Progress
+from spanscore.model.batching import updates
+from spanscore.model.examples import Example
+from spanscore.model.network import SpanModel
 from spanscore.seeding import derive
+from spanscore.training import checkpoints
+from spanscore.training.checkpoints import RunState, Weights
+from spanscore.training.step import NotFiniteError, TrainStep, rate_factor
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def fit(
 ) -> RunState:
     """Train on `examples(epoch)`, resuming from `work` or else `start`, and leave the kept weights in `model`."""
     recipe, main, seed_name = model.recipe, accelerator.is_main_process, seed_name or name
-    optimiser = Optimiser(model, accelerator)
+    optimiser = TrainStep(model, accelerator)
     state, best = start or RunState(), Weights()
 
     epochs = range(1, recipe.epochs + recipe.extra_epochs + 1)

@@ -13,19 +13,22 @@ from typing import Any, Protocol
 import torch
 from accelerate import Accelerator
 
-from spanscore import encoders, hub, int8_training, lora, probes, provenance
-from spanscore.continuation import Earlier, find_trained
-from spanscore.devices import choose_device, keep_freed_memory
-from spanscore.examples import Example
-from spanscore.files import atomic, content_hash
-from spanscore.manifest import Base, Manifest, Member, carried_name
-from spanscore.members import restore_member, save_member
-from spanscore.model import SpanModel
+from spanscore.hardware import provenance
+from spanscore.hardware.devices import choose_device, keep_freed_memory
+from spanscore.io.files import atomic, content_hash
+from spanscore.model import encoders, lora
+from spanscore.model.examples import Example
+from spanscore.model.network import SpanModel
+from spanscore.model.tokenizer import Tokenizer
 from spanscore.recipe import Recipe, without_path
 from spanscore.seeding import derive, shuffled
-from spanscore.tokenizer import Tokenizer
-from spanscore.training import METRICS, fit
-from spanscore.workspace import Workspace
+from spanscore.store import hub, probes
+from spanscore.store.manifest import Base, Manifest, Member, carried_name
+from spanscore.store.members import restore_member, save_member
+from spanscore.training import int8 as int8_training
+from spanscore.training.loop import METRICS, fit
+from spanscore.training.warm_starts import Earlier, find_trained
+from spanscore.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 import torch
 from accelerate import Accelerator
 
-from spanscore.batching import dealt, under_budget
-from spanscore.devices import TokenBudget, choose_dtype
 from spanscore.errors import SpanscoreError
-from spanscore.examples import Example
-from spanscore.model import SpanModel
-from spanscore.objectives.awp import perturbed
-from spanscore.objectives.bce import masked_bce
-from spanscore.objectives.correlation import correlation_loss
-from spanscore.objectives.rdrop import rdrop_loss
+from spanscore.hardware.devices import TokenBudget, choose_dtype
+from spanscore.model.batching import shard_by_tokens, under_budget
+from spanscore.model.examples import Example
+from spanscore.model.network import SpanModel
 from spanscore.recipe import Recipe
 from spanscore.seeding import derive
+from spanscore.training.objectives.awp import perturbed
+from spanscore.training.objectives.bce import masked_bce
+from spanscore.training.objectives.correlation import correlation_loss
+from spanscore.training.objectives.rdrop import rdrop_loss
 
 _BUCKET_NUMBERS = 2**22
 
@@ -40,7 +40,7 @@ class StepResult:
     spans: list[tuple[float, float]]
 
 
-class Optimiser:
+class TrainStep:
     """Gradients are summed over passes and processes, and divided by the whole update's labels.
 
     So an update does not depend on how it was cut up, and a process may have nothing to do.
@@ -98,7 +98,7 @@ class Optimiser:
     def _gradient(self, examples: Sequence[Example], seed: int) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """The mean loss, and [B, S, 2] scores and labels for each of this rank's micro-batches."""
         rank, ranks = self.accelerator.process_index, self.accelerator.num_processes
-        mine, labelled = dealt(examples, ranks)[rank], self.model.labelled(examples)
+        mine, labelled = shard_by_tokens(examples, ranks)[rank], self.model.labelled(examples)
 
         def accumulate(tokens: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
             self.adam.zero_grad()

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from spanscore.checkpoints import RunState
-from spanscore.ensemble import open_model
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.manifest import MANIFEST, Member
-from spanscore.members import restore_member
-from spanscore.model import SpanModel
+from spanscore.inference.ensemble import open_model
+from spanscore.model.network import SpanModel
 from spanscore.recipe import Recipe
-from spanscore.training import METRICS
-from spanscore.workspace import differences
+from spanscore.store.manifest import MANIFEST, Member
+from spanscore.store.members import restore_member
+from spanscore.training.checkpoints import RunState
+from spanscore.training.loop import METRICS
+from spanscore.training.workspace import differences
 
 
 class Earlier:

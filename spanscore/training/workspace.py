@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from spanscore.card import write_card
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.files import require_writable_folder
-from spanscore.locks import BusyError, locked
-from spanscore.manifest import MANIFEST, WORK, Manifest, Member, Stage
+from spanscore.io.files import require_writable_folder
+from spanscore.io.locks import BusyError, locked
 from spanscore.recipe import Recipe
+from spanscore.store.card import write_card
+from spanscore.store.manifest import MANIFEST, WORK, Manifest, Member, Stage
 
 
 def differences(folder: Path, manifest: Manifest, recipe: Recipe, data: Mapping[str, str]) -> list[str]:

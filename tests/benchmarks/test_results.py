@@ -8,7 +8,7 @@ from benchmarks.experiments import checks, measure
 from benchmarks.results import PAGES, RESULTS
 from benchmarks.tables import filled
 from spanscore.errors import SpanscoreError
-from spanscore.files import read_json
+from spanscore.io.files import read_json
 
 import tiny
 

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pan24
-from evaluator.documents import DocumentReader
-from spanscore import limits
+from evaluator.pan.documents import DocumentReader
 from spanscore.errors import SpanscoreError
-from spanscore.sources import Entry
+from spanscore.io import limits
+from spanscore.io.sources import Entry
 
 from helpers import changes, tree, write_tree, write_zip
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import uspppm
-from evaluator.phrases import normalise_phrase, read_phrases
-from spanscore import limits
+from evaluator.patents.phrases import normalise_phrase, read_phrases
 from spanscore.errors import SpanscoreError
+from spanscore.io import limits
 
 from helpers import write_tree, write_zip
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
-from pan24.stacker import chain
+from pan24.stacker import crf
 from pan24.stacker.mixing import WEIGHTS, Evidence, best_threshold, fit_weights
 
 
@@ -19,9 +19,9 @@ def listed(cases, counts):
     weights = {}
     for answers in itertools.product((0, 1), repeat=len(cases)):
         text = "".join(map(str, answers))
-        runs = [min(len(text[:b].rpartition("1")[2]), chain.RUN - 1) for b in range(len(text))]
+        runs = [min(len(text[:b].rpartition("1")[2]), crf.RUN - 1) for b in range(len(text))]
         total = sum(cases[b][y][r] for b, (y, r) in enumerate(zip(answers, runs, strict=True)))
-        weights[answers] = math.exp(total + counts[min(sum(answers), chain.COUNTS - 1)])
+        weights[answers] = math.exp(total + counts[min(sum(answers), crf.COUNTS - 1)])
     whole = sum(weights.values())
     return {answers: weight / whole for answers, weight in weights.items()}
 
@@ -30,29 +30,29 @@ def listed(cases, counts):
 def test_probabilities_equal_those_from_listing_every_answer(truths, seed):
     torch.manual_seed(seed)
     lengths = torch.tensor([len(truth) for truth in truths])
-    cases, counts = torch.randn(int(lengths.sum()), 2, chain.RUN), torch.randn(len(truths), chain.COUNTS)
+    cases, counts = torch.randn(int(lengths.sum()), 2, crf.RUN), torch.randn(len(truths), crf.COUNTS)
     tables = [listed(c.tolist(), n.tolist()) for c, n in zip(cases.split(lengths.tolist()), counts, strict=True)]
     expected = [sum(p * a[b] for a, p in t.items()) for t, n in zip(tables, lengths, strict=True) for b in range(n)]
-    assert chain.change_probabilities(cases, counts, lengths).tolist() == pytest.approx(expected)
-    path = torch.tensor([step for truth in truths for step in chain.path_of(truth)])
+    assert crf.change_probabilities(cases, counts, lengths).tolist() == pytest.approx(expected)
+    path = torch.tensor([step for truth in truths for step in crf.path_of(truth)])
     likelihood = sum(math.log(table[tuple(truth)]) for table, truth in zip(tables, truths, strict=True))
-    assert float(chain.log_likelihood(cases, counts, lengths, path)) == pytest.approx(likelihood, abs=1e-4)
+    assert float(crf.log_likelihood(cases, counts, lengths, path)) == pytest.approx(likelihood, abs=1e-4)
 
 
 def test_a_long_sure_document_does_not_overflow():
-    cases = torch.zeros(1500, 2, chain.RUN)
+    cases = torch.zeros(1500, 2, crf.RUN)
     cases[:, 1] = torch.tensor([60.0, -60.0, 0.0]).repeat(500)[:, None]
-    found = chain.change_probabilities(cases, torch.zeros(1, chain.COUNTS), torch.tensor([1500]))
+    found = crf.change_probabilities(cases, torch.zeros(1, crf.COUNTS), torch.tensor([1500]))
     assert found.tolist() == pytest.approx([1, 0, 0.5] * 500)
 
 
 def test_mixing_finds_the_weight_that_made_the_labels():
     torch.manual_seed(0)
     count, signal = 3000, torch.randn(3000)
-    terms = torch.zeros(count, chain.RUN, WEIGHTS - 1)
+    terms = torch.zeros(count, crf.RUN, WEIGHTS - 1)
     terms[:, :, 0] = signal[:, None]
     evidence = Evidence(
-        torch.zeros(count, 2, chain.RUN), torch.zeros(count, chain.COUNTS), terms, torch.ones(count, dtype=torch.long)
+        torch.zeros(count, 2, crf.RUN), torch.zeros(count, crf.COUNTS), terms, torch.ones(count, dtype=torch.long)
     )
     labels = torch.bernoulli((2 * signal).sigmoid()).long()
     weights = fit_weights(evidence, torch.stack([labels, torch.zeros_like(labels)], 1))

@@ -11,9 +11,9 @@ import pan24
 from pan24.layouts.pairs import PairLayout, share_room
 from pan24.recipe import Recipe
 from pan24.training import plan_jobs, read_data
-from spanscore import members
-from spanscore.encoders import load_tokenizer
 from spanscore.errors import SpanscoreError
+from spanscore.model.encoders import load_tokenizer
+from spanscore.store import members
 
 import tiny
 from helpers import changes, read_rows, tree, write_tree

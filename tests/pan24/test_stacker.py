@@ -12,17 +12,17 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import pan24
 from evaluator import evaluate
-from evaluator.corpus import Document
+from evaluator.pan.corpus import Document
 from pan24.layouts.paragraphs import ParagraphLayout
 from pan24.recipe import Recipe
 from pan24.stacker import features, training
-from pan24.stacker.habits import HABITS, habits
+from pan24.stacker.stylometry import STYLE_FEATURES, stylometry
 from pan24.training import plan_jobs
 from spanscore import SpanscoreError
-from spanscore.encoders import load_tokenizer
-from spanscore.files import sha256
-from spanscore.model import SpanModel
-from spanscore.tensors import read_tensors, write_tensors
+from spanscore.io.files import sha256
+from spanscore.model.encoders import load_tokenizer
+from spanscore.model.network import SpanModel
+from spanscore.store.tensors import read_tensors, write_tensors
 
 import tiny
 from helpers import changes, edit_manifest, read_rows, tree, weight_hashes, write_tree
@@ -47,7 +47,7 @@ def corpus(split, count):
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    return write_tree(tmp_path_factory.mktemp("habits"), corpus("train", 50) | corpus("validation", 15))
+    return write_tree(tmp_path_factory.mktemp("stylometry"), corpus("train", 50) | corpus("validation", 15))
 
 
 @pytest.fixture(scope="module")
@@ -240,17 +240,17 @@ def test_likeness_is_the_root_of_scikit_learns_cosines():
         ["Dogs bark", "the dogs ran off", "The cat sat."],
     ]
     texts = [text for document in documents for text in document]
-    found = features.describe(documents, torch.eye(5)[[0, 0, 1, 2, 1]], features.rarity(texts))
+    found = features.describe(documents, torch.eye(5)[[0, 0, 1, 2, 1]], features.inverse_document_frequencies(texts))
     pairs = [(0, 1), (2, 3), (3, 4), (2, 4)]
     for kind, options in enumerate([{}, {"analyzer": "char", "ngram_range": (4, 4), "lowercase": False}]):
         rows = TfidfVectorizer(sublinear_tf=True, **options).fit_transform(texts).toarray()
         expected = [math.sqrt(rows[i] @ rows[j]) for i, j in pairs]
-        assert found.likeness[found.paired][:, kind].tolist() == pytest.approx(expected, abs=1e-5)
-    assert found.likeness[found.paired][:, 2].tolist() == [1, 0, 0, 1]
+        assert found.similarity[found.paired][:, kind].tolist() == pytest.approx(expected, abs=1e-5)
+    assert found.similarity[found.paired][:, 2].tolist() == [1, 0, 0, 1]
 
 
 def test_habits_tell_apostrophes_apart_and_read_any_text():
-    straight, curly = (np.array(habits(f"It isn{mark}t so.")) for mark in "'’")
+    straight, curly = (np.array(stylometry(f"It isn{mark}t so.")) for mark in "'’")
     assert sorted(np.round((straight - curly)[straight != curly] * math.sqrt(13), 6)) == [-1, 1]
     for text in ("", " ", "漢字", "🙂" * 50):
-        assert np.isfinite(habits(text)).sum() == HABITS
+        assert np.isfinite(stylometry(text)).sum() == STYLE_FEATURES

@@ -10,7 +10,7 @@ import sys
 import pytest
 from tira import tira_cli, tira_run
 
-from pan24 import submission
+from pan24.tira import submission
 
 import tiny
 from helpers import edit_manifest, write_tree

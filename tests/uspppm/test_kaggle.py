@@ -12,7 +12,7 @@ import uspppm
 from rehearsals.comparison import same_scores
 from rehearsals.notebook import LAYOUTS, run_notebook
 from spanscore.errors import SpanscoreError
-from uspppm.submission import NOTEBOOK
+from uspppm.kaggle_upload.submission import NOTEBOOK
 
 import tiny
 from helpers import read_rows, write_tree

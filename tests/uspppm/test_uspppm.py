@@ -11,12 +11,12 @@ from scipy.stats import pearsonr
 
 import uspppm
 from evaluator import evaluate
-from evaluator.phrases import Key, read_phrases
-from spanscore import limits
-from spanscore.batching import collate
-from spanscore.encoders import load_tokenizer
+from evaluator.patents.phrases import Key, read_phrases
 from spanscore.errors import SpanscoreError
-from spanscore.files import sha256
+from spanscore.io import limits
+from spanscore.io.files import sha256
+from spanscore.model.batching import collate
+from spanscore.model.encoders import load_tokenizer
 from uspppm.blending import PAPER_WEIGHTS, cross_fitted, fit_weights
 from uspppm.cpc import clean_title, read_titles
 from uspppm.layouts import Items, Layout

@@ -4,11 +4,11 @@ import re
 import shlex
 from pathlib import Path
 
-from spanscore.ensemble import model_folder
 from spanscore.errors import UsageError
-from spanscore.files import StrPath, new_folder, require_outside, write_json
-from spanscore.wheels import write_wheel
-from uspppm.kaggle_notebook import notebook
+from spanscore.inference.ensemble import model_folder
+from spanscore.io.files import StrPath, new_folder, require_outside, write_json
+from spanscore.io.wheels import write_wheel
+from uspppm.kaggle_upload.notebook import notebook
 from uspppm.prediction import SHIPPED, bundle
 from uspppm.recipe import TASK
 

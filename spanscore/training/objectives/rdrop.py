@@ -2,7 +2,7 @@
 
 import torch
 
-from spanscore.objectives.bce import masked_bce
+from spanscore.training.objectives.bce import masked_bce
 
 
 def rdrop_loss(first: torch.Tensor, second: torch.Tensor, labels: torch.Tensor, alpha: float) -> torch.Tensor:

@@ -8,8 +8,11 @@ import torch
 
 import pan24
 import uspppm
-from spanscore import SpanscoreError, cores, int8, onednn, packing
-from spanscore.prediction import score
+from spanscore import SpanscoreError
+from spanscore.hardware import cores, onednn
+from spanscore.inference import int8
+from spanscore.inference.prediction import score
+from spanscore.model import packing
 
 import tiny
 from helpers import make_examples, make_model, write_tree
@@ -113,7 +116,7 @@ def test_both_tasks_take_the_back_end(pan_model, patent_model):
 
 
 def test_the_missing_extra_is_named(patent_model, monkeypatch):
-    monkeypatch.delitem(sys.modules, "spanscore.int8")
+    monkeypatch.delitem(sys.modules, "spanscore.inference.int8")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(SpanscoreError, match=r"needs onnxruntime.*spanscore\[int8\]"):
         uspppm.score([("lid", "cover", "B65")], patent_model, backend="int8")
@@ -148,4 +151,4 @@ def test_passes_run_at_once_and_come_back_in_order():
         both.wait()
         return item, torch.get_num_threads()
 
-    assert list(cores.side_by_side(work, range(4))) == [(item, 1) for item in range(4)]
+    assert list(cores.parallel_map(work, range(4))) == [(item, 1) for item in range(4)]

@@ -9,10 +9,12 @@ from accelerate import Accelerator
 from torch.overrides import TorchFunctionMode
 
 import pan24
-from spanscore import SpanscoreError, drift, half, lora, packing
-from spanscore.examples import Example, Span
-from spanscore.optimiser import Optimiser
-from spanscore.prediction import score
+from spanscore import SpanscoreError
+from spanscore.inference import drift, half
+from spanscore.inference.prediction import score
+from spanscore.model import lora, packing
+from spanscore.model.examples import Example, Span
+from spanscore.training.step import TrainStep
 
 import tiny
 from helpers import make_examples, make_model
@@ -41,7 +43,7 @@ def test_a_step_reads_from_the_device_once(encoders, monkeypatch, pooling):
     monkeypatch.setattr(packing, "packed", lambda *arguments: packing.padded(*arguments[:-1]))
     model = make_model(encoders["roberta"], micro_batch_tokens=60, pooling=pooling, **EVERYTHING)
     optimiser, parted = (
-        Optimiser(model, Accelerator()),
+        TrainStep(model, Accelerator()),
         Example([0, 9, 2, 0, 2], 5, (Span(0, 3, 0, 1, (3, 5)),), (3, 2)),
     )
     with Calls() as calls:
@@ -99,7 +101,7 @@ def test_a_model_that_drifts_is_refused_or_stays_in_float32(encoders, monkeypatc
 def test_cuda_itself_sees_one_wait_a_step(encoders):
     model = make_model(encoders["roberta"], micro_batch_tokens=60, lora_rank=2, **EVERYTHING).cuda()
     lora.merge_each_step(model.encoder)
-    optimiser = Optimiser(model, Accelerator())
+    optimiser = TrainStep(model, Accelerator())
     optimiser.step(EXAMPLES, 0, 1.0, adversarial=True)
     torch.cuda.set_sync_debug_mode("warn")
     try:

@@ -5,7 +5,7 @@ import pytest
 
 import pan24
 import uspppm
-from spanscore.files import sha256
+from spanscore.io.files import sha256
 
 import tiny
 from helpers import edit_manifest, write_tree

@@ -13,7 +13,7 @@ from huggingface_hub import constants
 import pan24
 import uspppm
 from spanscore.errors import SpanscoreError
-from spanscore.files import sha256
+from spanscore.io.files import sha256
 
 import tiny
 from helpers import edit_manifest, manifest, tree, write_tree
@@ -130,7 +130,7 @@ def test_a_hub_that_does_not_answer_is_not_retried(tmp_path):
         deaf.bind(("127.0.0.1", 0))
         endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         settings = {"HF_ENDPOINT": endpoint, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0", "no_proxy": "*"}
-        command = [sys.executable, "-c", "from spanscore import hub; hub.fetch('tiny/bert', 'a' * 40)"]
+        command = [sys.executable, "-c", "from spanscore.store import hub; hub.fetch('tiny/bert', 'a' * 40)"]
         done = subprocess.run(command, env=os.environ | settings, cwd=tiny.ROOT, capture_output=True, text=True)
     assert "is not cached and cannot be downloaded" in done.stderr
     assert "Retrying" not in done.stderr

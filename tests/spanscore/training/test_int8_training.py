@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import uspppm
-from spanscore import int8_training
-from spanscore.optimiser import Optimiser
+from spanscore.training import int8 as int8_training
+from spanscore.training.step import TrainStep
 
 import tiny
 from helpers import make_examples, make_model, weight_hashes
@@ -50,7 +50,7 @@ def train(folder, encoder, **keys):
 
 def test_a_resumed_run_gives_the_same_bytes(encoders, tmp_path, monkeypatch):
     monkeypatch.setattr(int8_training, "is_fast_on", lambda device: True)
-    encoder, step = encoders["bert"], Optimiser.step
+    encoder, step = encoders["bert"], TrainStep.step
 
     def stop_at_the_second(optimiser, *arguments, **keywords):
         if optimiser.adam.state:
@@ -59,7 +59,7 @@ def test_a_resumed_run_gives_the_same_bytes(encoders, tmp_path, monkeypatch):
 
     whole = train(tmp_path / "whole", encoder, int8_training=True)
     with monkeypatch.context() as patch:
-        patch.setattr(Optimiser, "step", stop_at_the_second)
+        patch.setattr(TrainStep, "step", stop_at_the_second)
         with pytest.raises(KeyboardInterrupt):
             train(tmp_path / "broken", encoder, int8_training=True)
     assert train(tmp_path / "broken", encoder, int8_training=True) == whole != train(tmp_path / "plain", encoder)

@@ -12,7 +12,7 @@ from scipy.stats import pearsonr
 
 import uspppm
 from spanscore.errors import SpanscoreError
-from spanscore.optimiser import Optimiser
+from spanscore.training.step import TrainStep
 from uspppm.recipe import Recipe
 
 import tiny
@@ -84,14 +84,14 @@ def test_the_score_needs_no_stored_data(models, train, tmp_path):
 
 
 def test_a_run_stopped_between_members_reports_no_blend_and_resumes(models, train, tmp_path, monkeypatch):
-    original = Optimiser.step
+    original = TrainStep.step
 
     def stop_at_the_companion(optimiser, *arguments, **keywords):
         if optimiser.recipe.lora_rank:
             raise KeyboardInterrupt
         return original(optimiser, *arguments, **keywords)
 
-    monkeypatch.setattr(Optimiser, "step", stop_at_the_companion)
+    monkeypatch.setattr(TrainStep, "step", stop_at_the_companion)
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path)
     monkeypatch.undo()

@@ -7,9 +7,9 @@ import torch
 from scipy.special import expit
 from scipy.stats import entropy
 
-from spanscore.objectives.awp import perturbed
-from spanscore.objectives.bce import masked_bce
-from spanscore.objectives.rdrop import rdrop_loss
+from spanscore.training.objectives.awp import perturbed
+from spanscore.training.objectives.bce import masked_bce
+from spanscore.training.objectives.rdrop import rdrop_loss
 
 LN3 = math.log(3)
 

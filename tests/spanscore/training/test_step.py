@@ -5,10 +5,10 @@ import pytest
 import torch
 from accelerate import Accelerator
 
-from spanscore.batching import dealt, under_budget, updates
 from spanscore.errors import SpanscoreError
-from spanscore.optimiser import Optimiser, rate_factor
+from spanscore.model.batching import shard_by_tokens, under_budget, updates
 from spanscore.recipe import Recipe
+from spanscore.training.step import TrainStep, rate_factor
 
 from helpers import fail_above, make_examples, make_model
 
@@ -20,7 +20,7 @@ def gradients(model):
 
 
 def stepped(model, *, adversarial=False):
-    result = Optimiser(model, Accelerator()).step(EXAMPLES, 0, 1.0, adversarial=adversarial)
+    result = TrainStep(model, Accelerator()).step(EXAMPLES, 0, 1.0, adversarial=adversarial)
     return result.loss, gradients(model)
 
 
@@ -72,8 +72,8 @@ def test_awp_steps_from_the_original_weights_with_the_perturbed_gradient(encoder
 
 def test_processes_get_about_as_many_tokens_each():
     assert [len(example.ids) for example in EXAMPLES] == [8, 13, 18, 23, 8, 13, 18]
-    for hands, tokens in ((2, [49, 52]), (4, [23, 26, 26, 26])):
-        shares = dealt(EXAMPLES, hands)
+    for ranks, tokens in ((2, [49, 52]), (4, [23, 26, 26, 26])):
+        shares = shard_by_tokens(EXAMPLES, ranks)
         assert sorted(sum(len(example.ids) for example in share) for share in shares) == tokens
         assert sorted((example for share in shares for example in share), key=EXAMPLES.index) == EXAMPLES
 
@@ -94,7 +94,7 @@ def test_mixed_precision_gives_nearly_the_float32_gradient(encoders, precision):
     keys = {"awp_rate": 0.01, "max_grad_norm": 0}
     _, expected = stepped(make_model(encoders["bert"], **keys), adversarial=True)
     model = make_model(encoders["bert"], precision=precision, **keys)
-    optimiser = Optimiser(model, Accelerator())
+    optimiser = TrainStep(model, Accelerator())
     for _ in range(8):
         optimiser.step(EXAMPLES, 0, 0.0, adversarial=True)
     torch.testing.assert_close(model.head.weight.grad, expected["head.weight"], atol=0.02, rtol=0)

@@ -15,10 +15,10 @@ from safetensors.torch import load_file
 import pan24
 import uspppm
 from pan24.training import Level
-from spanscore import tensors
 from spanscore.errors import SpanscoreError
-from spanscore.locks import locked
-from spanscore.optimiser import Optimiser
+from spanscore.io.locks import locked
+from spanscore.store import tensors
+from spanscore.training.step import TrainStep
 
 import tiny
 from helpers import manifest, read_rows, tree, weight_hashes, write_tree
@@ -42,7 +42,7 @@ def command(folder, encoder, *launcher, fold=0, **keys):
 
 
 def interrupt_at(monkeypatch, step):
-    original, calls = Optimiser.step, []
+    original, calls = TrainStep.step, []
 
     def counted(*arguments, **keywords):
         calls.append(keywords["adversarial"])
@@ -50,7 +50,7 @@ def interrupt_at(monkeypatch, step):
             raise KeyboardInterrupt
         return original(*arguments, **keywords)
 
-    monkeypatch.setattr(Optimiser, "step", counted)
+    monkeypatch.setattr(TrainStep, "step", counted)
     return calls
 
 

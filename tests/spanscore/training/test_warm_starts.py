@@ -6,7 +6,7 @@ import pytest
 
 import uspppm
 from spanscore.errors import SpanscoreError
-from spanscore.optimiser import Optimiser
+from spanscore.training.step import TrainStep
 
 import tiny
 from helpers import manifest, weight_hashes, write_tree
@@ -28,7 +28,7 @@ def train(encoders, tmp_path):
 
 
 def count_steps(monkeypatch, stop=None):
-    original, calls = Optimiser.step, []
+    original, calls = TrainStep.step, []
 
     def counted(*arguments, **keywords):
         calls.append(None)
@@ -36,7 +36,7 @@ def count_steps(monkeypatch, stop=None):
             raise KeyboardInterrupt
         return original(*arguments, **keywords)
 
-    monkeypatch.setattr(Optimiser, "step", counted)
+    monkeypatch.setattr(TrainStep, "step", counted)
     return calls
 
 

@@ -1,0 +1,1 @@
+"""The patent task's tables, and its truth joined with scores. Imports neither `pan` nor `report`."""

@@ -1,0 +1,1 @@
+"""Tables, pages and the error analysis. May import both tasks' formats."""

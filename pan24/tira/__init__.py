@@ -1,0 +1,1 @@
+"""Submitting through TIRA, and rehearsing it. May import the task's commands."""

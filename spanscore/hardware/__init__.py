@@ -1,0 +1,1 @@
+"""Devices, cores and precision. May import `io`."""

@@ -1,0 +1,1 @@
+"""Files, archives, text, locks and progress. Imports only `errors` of the engine."""

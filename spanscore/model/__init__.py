@@ -1,0 +1,1 @@
+"""The network and its inputs. May import `hardware`, `io` and the recipe."""

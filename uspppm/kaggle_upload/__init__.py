@@ -1,0 +1,1 @@
+"""An offline Kaggle submission. May import the task's commands."""
