@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.experiments import Row
 from evaluator.report.summary import Grid, markdown_table, with_interval
-from spanscore.cli import figure
+from spanscore.io.text import figure
 
 _BLOCK = re.compile(r"(<!-- (headline|results): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

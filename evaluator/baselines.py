@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from evaluator.patents.phrases import Key
 from spanscore.seeding import uniform
 
 TRIVIAL = ("all-0", "all-1", "random")
@@ -16,13 +15,14 @@ def trivial_changes(name: str, problem: str, count: int, seed: int = 0) -> list[
     return [{"all-0": 0, "all-1": 1}[name]] * count
 
 
-def word_overlap(key: Key) -> float:
+def word_overlap(key: Sequence[str]) -> float:
     """The share of the two phrases' words that both have (Jaccard)."""
-    anchor, target = (set(re.findall(r"\w+", phrase)) for phrase in (key.anchor, key.target))
+    anchor, target = (set(re.findall(r"\w+", phrase)) for phrase in key[:2])
     return len(anchor & target) / max(len(anchor | target), 1)
 
 
-def phrase_baselines(keys: Sequence[Key]) -> dict[str, list[float]]:
+def phrase_baselines(keys: Sequence[Sequence[str]]) -> dict[str, list[float]]:
+    """Of (anchor, target, context) rows."""
     return {
         "all-0": [0.0] * len(keys),
         "all-1": [1.0] * len(keys),

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from evaluator.evaluation import evaluate
+from evaluator.pan.editions import EDITIONS
 from evaluator.pan.layout import LEVELS
 from evaluator.report.summary import STYLES, render
 from spanscore import cli
@@ -17,6 +18,7 @@ level_option = click.option(
     type=click.Choice(LEVELS, case_sensitive=False),
     help="Use only this PAN level's folder, or name the level of flat files.",
 )
+year_option = click.option("--year", type=click.Choice(list(EDITIONS)), help="PAN's edition.")
 blank_lines_option = click.option(
     "--keep-blank-lines", is_flag=True, help="Count every line feed as a boundary, as PAN's verifier does."
 )
@@ -36,10 +38,15 @@ blank_lines_option = click.option(
 @split_option
 @level_option
 @click.option("--problems", type=PATH, help="PAN's documents: also score without boilerplate.")
-@click.option("--train", type=PATH, help="PAN's training documents: also score without the pairs in them.")
+@click.option("--train", multiple=True, type=PATH, help="PAN's training documents, of any year: score without them.")
+@click.option("--column", multiple=True, metavar="NAME", help="The column of the predictions: once, or for each -p.")
+@click.option("--name", "names", multiple=True, metavar="NAME", help="What the tables call a system: one for each -p.")
+@click.option("--digits", default=4, type=click.IntRange(0, 15), help="The tables' decimals.")
+@year_option
+@cli.force_option
 @blank_lines_option
 @click.option("--seed", default=0, type=click.IntRange(min=0), help="The seed of the intervals and tests.")
-def main(as_json: bool, style: str, **arguments: Any) -> None:
+def main(as_json: bool, style: str, digits: int, **arguments: Any) -> None:
     """Score predictions for either task, beside its baselines. The truth tells which task."""
     result = evaluate(**arguments)
-    click.echo(json.dumps(result, indent=1) if as_json else render(result, style))
+    click.echo(json.dumps(result, indent=1) if as_json else render(result, style, digits))

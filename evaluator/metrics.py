@@ -11,7 +11,10 @@ Floats = NDArray[np.float64]
 
 
 def _paired(truth: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:
-    x, y = np.asarray(truth, dtype=float), np.asarray(predicted, dtype=float)
+    try:
+        x, y = np.asarray(truth, dtype=float), np.asarray(predicted, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise SpanscoreError(f"Truth and predictions must be two lists of numbers: {error}.") from error
     if x.ndim != 1 or x.shape != y.shape or not len(x):
         raise SpanscoreError(f"Truth and predictions must be two lists of one length, not {x.shape} and {y.shape}.")
     if not np.isfinite([x, y]).all():
@@ -33,6 +36,11 @@ def f1_from_sums(sums: Floats) -> Floats:
     return np.asarray((2 * tn / np.maximum(2 * tn + fp + fn, 1) + 2 * tp / np.maximum(2 * tp + fp + fn, 1)) / 2)
 
 
+def has_both_labels(sums: Floats) -> NDArray[np.bool_]:
+    """Where the truth lacks a label, even a perfect answer has a macro-F1 of 0.5."""
+    return np.asarray((sums[..., :2].sum(-1) > 0) & (sums[..., 2:].sum(-1) > 0))
+
+
 def macro_f1(truth: ArrayLike, predicted: ArrayLike) -> float:
     return float(f1_from_sums(confusion_rows(truth, predicted).sum(axis=0)))
 
@@ -41,7 +49,9 @@ def moment_rows(truth: ArrayLike, predicted: ArrayLike) -> Floats:
     """One row an item: 1, x, y, xx, yy, xy, of standardised values, so that systems share a scale."""
 
     def standardised(array: Floats) -> Floats:
-        return (array - array.mean()) / array.std() if np.ptp(array) else np.zeros_like(array)
+        # First by a power of two, which is exact, so that no square overflows.
+        array = np.ldexp(array, -int(np.frexp(np.abs(array).max())[1]))
+        return np.asarray((array - array.mean()) / array.std() if np.ptp(array) else np.zeros_like(array))
 
     x, y = map(standardised, _paired(truth, predicted))
     return np.stack([np.ones_like(x), x, y, x * x, y * y, x * y], axis=-1)
@@ -54,6 +64,10 @@ def r_from_sums(sums: Floats) -> Floats:
     varies = (spread_x > 1e-12 * n * xx) & (spread_y > 1e-12 * n * yy)
     r = (n * xy - x * y) / np.sqrt(np.where(varies, spread_x * spread_y, 1))
     return np.where(varies, np.clip(r, -1, 1), np.nan)
+
+
+def both_vary(sums: Floats) -> NDArray[np.bool_]:
+    return np.asarray(~np.isnan(r_from_sums(sums)))
 
 
 def defined(value: float | Floats) -> float | None:

@@ -1,5 +1,6 @@
 """Sheets to figures: scores, intervals, baselines and comparisons, as plain data."""
 
+import statistics
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
@@ -27,12 +28,15 @@ def _system(
         bounds = interval(measure, unit_sums(measure, sheet.truth, predicted, sheet.units), seed)
         result["intervals"][sheet.name] = bounds and list(bounds)
         if measure is PEARSON:
-            result["mse"] = mean_squared_error(sheet.truth, predicted)
+            # r does not care about the scale, but an error does.
+            result["mse"] = mean_squared_error(sheet.truth, predicted) if sheet.is_bounded(number) else None
         for label, mask in masks.get(sheet.name, {}).items():
             result.setdefault("slices", {}).setdefault(label, {})[sheet.name] = {
                 "score": measure.of(sheet.truth[mask], predicted[mask]),
                 "pairs": int(mask.sum()),
             }
+    if len(sheets) > 1:
+        result["mean"] = statistics.fmean(result["scores"].values())
     return result
 
 

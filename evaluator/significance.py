@@ -32,9 +32,9 @@ def interval(measure: Measure, sums: Floats, seed: int, resamples: int = RESAMPL
     for shape in _chunks(resamples, units):
         drawn = generator.integers(units, size=shape) + units * np.arange(shape[0])[:, None]
         counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(shape)
-        scores.append(measure.from_sums(counts.astype(float) @ sums))
+        totals = counts.astype(float) @ sums
+        scores.append(measure.from_sums(totals)[measure.telling(totals)])
     values = np.concatenate(scores)
-    values = values[~np.isnan(values)]
     if len(values) < 0.95 * resamples:
         return None
     low, high = np.quantile(values, [0.025, 0.975])

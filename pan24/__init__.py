@@ -1,9 +1,28 @@
-"""PAN 2024 multi-author writing style analysis. Only the names in `__all__` are public."""
+"""PAN multi-author writing style analysis. Only the names in `__all__` are public."""
+
+from spanscore.io.imports import claim_evaluator
+
+claim_evaluator()
 
 from pan24.auditing import audit
-from pan24.explanation import explain
-from pan24.prediction import bundle, predict, score
+from pan24.blending import blend
+from pan24.model import Model, load, models
+from pan24.prediction import bundle, detect, explain, predict, score
 from pan24.solutions import baseline, verify
 from pan24.training import train
 
-__all__ = ["audit", "baseline", "bundle", "explain", "predict", "score", "train", "verify"]
+__all__ = [
+    "Model",
+    "audit",
+    "baseline",
+    "blend",
+    "bundle",
+    "detect",
+    "explain",
+    "load",
+    "models",
+    "predict",
+    "score",
+    "train",
+    "verify",
+]

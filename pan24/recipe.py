@@ -3,22 +3,31 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from spanscore import recipe
-from spanscore.recipe import Amount, Count, Fraction, Natural, Positive, Range, Share
+from spanscore.recipe import Amount, Count, Fraction, Length, Natural, Positive, Share
 
 TASK = "pan24"
-# Without a stacker, a boundary is a change where that is the likelier class.
-THRESHOLD = 0.5
+SHIPPED = Path(__file__).parent / "models"
+STACKER_KEYS = frozenset(
+    {"topic_encoder", "topic_encoder_revision", "topic_length"}
+    | {f"stacker_{key}" for key in ("networks", "width", "dropout", "epochs", "batch", "rate", "weight_decay")}
+    | {f"stacker_{key}" for key in ("kinds", "clip", "level_loss", "folds", "prior")}
+    | {f"stacker_{key}_gain" for key in ("style", "similarity", "topic", "shared_topic", "table")}
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(recipe.Recipe):
     built_in = Path(__file__).parent / "recipes"
-    after_training = frozenset(
-        {"topic_encoder", "topic_length", "unit"}
-        | {f"stacker_{key}" for key in ("networks", "width", "dropout", "epochs", "batch", "rate", "weight_decay")}
+    after_training = recipe.Recipe.after_training | STACKER_KEYS | {"unit", "calibrate", "false_alarms"}
+    shared = (
+        recipe.Recipe.shared
+        | STACKER_KEYS
+        | {"unit", "per_level", "documents", "held_out", "held_out_share", "calibrate", "false_alarms"}
     )
 
     per_level: bool = True
@@ -36,11 +45,16 @@ class Recipe(recipe.Recipe):
     unique_pairs: bool = False
     max_repeats: Natural = 0
     swap_share: Share = 0.0
+    near_pairs: Count = 4
     held_out: Literal["train", "validation"] = "train"
     held_out_share: Fraction = 0.05
 
+    calibrate: bool = False
+    false_alarms: Annotated[float, Field(gt=0, lt=1)] = 0.1
+
     topic_encoder: str = ""
-    topic_length: Annotated[int, Range(16)] = 128
+    topic_encoder_revision: str = ""
+    topic_length: Length = 128
     stacker_networks: Count = 4
     stacker_width: Count = 64
     stacker_dropout: Fraction = 0.25
@@ -48,9 +62,17 @@ class Recipe(recipe.Recipe):
     stacker_batch: Count = 96
     stacker_rate: Positive = 4e-3
     stacker_weight_decay: Amount = 1.0
-
-    def stored(self) -> dict[str, Any]:
-        return super().stored() | {"topic_encoder": recipe.without_path(self.topic_encoder)}
+    stacker_kinds: Count = 16
+    stacker_clip: Positive = 4.0
+    stacker_level_loss: Amount = 0.3
+    stacker_folds: Annotated[int, Field(ge=2)] = 5
+    stacker_prior: Positive = 1.0
+    # Adam moves every weight equally fast. These factors let few, strong inputs outpace many weak ones.
+    stacker_style_gain: Amount = 0.35
+    stacker_similarity_gain: Amount = 3.0
+    stacker_topic_gain: Amount = 2.0
+    stacker_shared_topic_gain: Amount = 8.0
+    stacker_table_gain: Amount = 8.0
 
     def share_of(self, level: str | None) -> float:
         """How much of a level's training documents the encoder reads."""
@@ -72,5 +94,7 @@ class Recipe(recipe.Recipe):
             yield 'layout = "paragraphs" needs pooling = "contrast", truncation = "starts" and swap_share = 0'
         if self.topic_encoder and (self.per_level or self.held_out != "train" or not self.held_out_share):
             yield 'topic_encoder needs per_level = false, held_out = "train" and a held_out_share above 0'
+        if self.calibrate and (self.per_level or self.held_out != "train" or not self.held_out_share):
+            yield 'calibrate needs per_level = false, held_out = "train" and a held_out_share above 0'
         if self.keep == "best" and self.held_out == "train" and not self.held_out_share:
             yield 'keep = "best" needs a held_out_share above 0'

@@ -1,7 +1,6 @@
 """From a folder of problems to a folder of solutions, whatever gives the answers."""
 
 import codecs
-import json
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,11 +8,13 @@ from pathlib import Path
 
 from evaluator.baselines import trivial_changes
 from evaluator.pan.documents import DocumentReader, boundaries, read_answer, require_agreement
-from evaluator.pan.layout import LEVELS, PROBLEM, SOLUTION, Collection, find, partner
+from evaluator.pan.layout import LEVELS, PROBLEM, SOLUTION, Collection, find, partner, survey
+from evaluator.pan.probabilities import solution_text
+from spanscore.arguments import checked
 from spanscore.errors import SpanscoreError, UsageError, bullets
 from spanscore.io import limits
-from spanscore.io.files import StrPath, require_writable_folder, write_text
-from spanscore.io.sources import Entry, open_source
+from spanscore.io.files import StrPath, require_writable_folder, sweep, write_text
+from spanscore.io.sources import Entry, is_archive, open_source
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,10 @@ class Problem:
     collection: Collection
     name: str
     paragraphs: list[str]
+
+    @property
+    def key(self) -> tuple[str | None, str]:
+        return self.collection.level, self.name
 
 
 @dataclass
@@ -71,10 +76,12 @@ def write_solutions(problems: Problems, answers: Iterable[Sequence[int]], output
     """Write every answer that there is, and only then raise for the documents that have none."""
     zeros = ([0] * boundaries(problem.paragraphs) for problem in problems.stand_ins)
     written, faults = set(), list(problems.faults)
+    for folder in ("", *LEVELS):
+        sweep(output / folder, SOLUTION.name("*"))
     for problem, changes in zip(problems.readable + problems.stand_ins, [*answers, *zeros], strict=True):
         path = problem.collection.solution_path(output, problem.name)
         try:
-            write_text(path, json.dumps({"changes": changes}) + "\n", durable=False)
+            write_text(path, solution_text(changes), durable=False)
             written.add(path)
         except SpanscoreError as error:
             faults.append(str(error))
@@ -93,6 +100,7 @@ def write_solutions(problems: Problems, answers: Iterable[Sequence[int]], output
     return len(written)
 
 
+@checked
 def baseline(
     source: StrPath,
     output: StrPath,
@@ -115,6 +123,23 @@ def baseline(
     return write_solutions(problems, answers, Path(output))
 
 
+def _misplaced(problems: Collection, solutions: Collection, output: Path) -> list[str]:
+    """The organisers' evaluator reads `LEVEL/solution-problem-N.json` and looks nowhere else."""
+    folder, flat = (
+        solutions.folder,
+        not problems.nested or problems.year == 2023 or (not solutions.nested and bool(solutions.level)),
+    )
+    # An archive may wrap its folder in another.
+    folder = folder[1:] if is_archive(output) and folder and folder[0] not in LEVELS else folder
+    fits = (flat and not folder) or (len(folder) == 1 and folder[0] == solutions.level)
+    return [
+        f"{entry.where}: PAN's evaluator would not find it. It belongs at {problems.solution_path(output, name)}."
+        for name, entry in solutions.files.items()
+        if not fits or entry.name != SOLUTION.name(name)
+    ]
+
+
+@checked
 def verify(
     source: StrPath,
     output: StrPath,
@@ -131,8 +156,16 @@ def verify(
     with open_source(source) as inputs, open_source(output) as outputs:
         problems = find(inputs, source, PROBLEM, split=split, level=level)
         solutions = find(outputs, output, SOLUTION, split=split, level=level)
-        for collection in problems:
-            answers = partner(collection, problems, solutions)
+        levels = {collection.level for collection in survey(inputs, source, PROBLEM)}
+        paired = [partner(collection, problems, solutions) for collection in problems]
+        for own in survey(outputs, output, SOLUTION):
+            # With --level, the solutions of the input's other levels are not this check's business.
+            if own.files not in paired and not (level and own.level in levels - {level}):
+                faults += [f"{entry.where}: has no problem in {source}." for entry in own.files.values()]
+        for collection, answers in zip(problems, paired, strict=True):
+            faults += [
+                f for own in solutions if own.files is answers for f in _misplaced(collection, own, Path(output))
+            ]
             faults += [
                 f"{e.where}: has no problem in {source}." for n, e in answers.items() if n not in collection.files
             ]

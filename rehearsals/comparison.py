@@ -6,7 +6,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from evaluator.patents.phrases import read_phrases, read_submission
+from evaluator.patents.phrases import read_phrases
+from evaluator.patents.submissions import read_submission
 from spanscore.errors import SpanscoreError
 
 ROOT = Path(__file__).parent.parent

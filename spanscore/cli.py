@@ -1,8 +1,10 @@
 """What the three commands share: logging, error handling and common flags."""
 
+import io
+import json
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +13,7 @@ from tqdm import tqdm
 
 from spanscore import __version__
 from spanscore.errors import SpanscoreError, UsageError
+from spanscore.hardware.memory import keep_freed_memory
 from spanscore.inference.runtime import BACKENDS, PRECISIONS
 from spanscore.store.audit import render
 
@@ -29,6 +32,10 @@ class Command(click.Command):
     """Shows a user's mistake as a message, with exit code 1 for bad data and 2 for bad usage."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            # A file's name may hold what the terminal's encoding cannot.
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
         handler = _Stderr()
         loggers = [
             logging.getLogger(name) for name in {"spanscore", "evaluator", self.callback.__module__.split(".")[0]}
@@ -76,8 +83,34 @@ def _overrides(ctx: click.Context, param: click.Parameter, values: tuple[str, ..
     return {key.strip(): value.strip() for key, _, value in (item.partition("=") for item in values)}
 
 
-def figure(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.4f}"
+def _weights(ctx: click.Context, param: click.Parameter, text: str | None) -> list[float] | str | None:
+    if text is None or text == "paper":
+        return text
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("give numbers such as 0.6,0.4.") from None
+
+
+def trained(train: Callable[..., dict[str, Any]], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The scores, or nothing if the run has used its hours."""
+    keep_freed_memory()
+    scores = train(**arguments)
+    if "paused" not in scores:
+        return scores
+    click.echo(f"{scores['paused']} The same command goes on from there.")
+    return {}
+
+
+def show_models(rows: list[dict[str, Any]], *, as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(rows, indent=1))
+        return
+    for row in rows:
+        click.echo(f"{row['name']}: {row.get('about', '')}")
+        click.echo(f"  size    {row['megabytes']} MB; the first use downloads {', '.join(row['encoders'])}")
+        for key in ("scores", "speed"):
+            click.echo(f"  {key:<8}{row.get(key, 'not measured')}")
 
 
 def show_audit(report: dict[str, Any], *, as_json: bool) -> None:
@@ -89,14 +122,22 @@ def show_audit(report: dict[str, Any], *, as_json: bool) -> None:
 def model_option(variable: str) -> Callable[[F], F]:
     """`variable` lets a container name its own model without changing the command."""
     return click.option(
-        "-m", "--model", default="default", envvar=variable, show_envvar=True, metavar="MODEL", help="A model folder."
+        "-m",
+        "--model",
+        default="default",
+        envvar=variable,
+        show_envvar=True,
+        metavar="MODEL",
+        help="A shipped model's name, or a model folder.",
     )
 
 
 version_option = click.version_option(__version__, message="spanscore %(version)s")
 device_option = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="auto prefers a GPU.")
+force_option = click.option("--force", is_flag=True, help="Replace a file that is not an earlier output of ours.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 batch_tokens_option = click.option(
-    "--batch-tokens", type=click.IntRange(min=1), help="Padded tokens a pass.  [default: by device]"
+    "--batch-tokens", type=click.IntRange(min=1), help="Padded tokens a micro-batch.  [default: by device]"
 )
 precision_option = click.option(
     "--precision", default="auto", type=click.Choice(PRECISIONS), help="auto is 16 bits where the hardware has them."
@@ -105,14 +146,28 @@ backend_option = click.option(
     "--backend", default="torch", type=click.Choice(BACKENDS), help="int8 is faster on a CPU, and an extra."
 )
 training_options = options(
-    click.option("--recipe", required=True, metavar="NAME|FILE", help="A built-in recipe or a TOML file."),
+    click.option("--recipe", metavar="NAME|FILE", help="A built-in recipe or a TOML file.  [default: that of --init]"),
     click.option("--data", required=True, type=PATH, help="The training data, unpacked or as downloaded."),
     click.option("-o", "--output", required=True, type=PATH, help="The model folder. A stopped run in it resumes."),
     click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", callback=_overrides, help="Change a key."),
     click.option("--from", "start_from", metavar="MODEL", help="A finished model to train extra_epochs on from."),
+    click.option("--init", metavar="MODEL", help="Fine-tune: start from this model's weights."),
+    click.option("--member", "members", multiple=True, metavar="NAME", help="Train only this member. May repeat."),
+    click.option("--hours", type=click.FloatRange(min=0), help="Stop cleanly after this long."),
+    click.option("--small-checkpoint", is_flag=True, help="With --hours: a third of the size, in 16 bits."),
+    click.option("--unlabelled", type=PATH, help="More text, for --teacher to label."),
     click.option("--reuse", multiple=True, metavar="MODEL", help="Take the members that this model has trained."),
     click.option("--teacher", metavar="MODEL", help="Learn from this model's scores as well as from the labels."),
     click.option("--checkpoint-minutes", default=5.0, type=click.FloatRange(min=0), help="Time between checkpoints."),
+    device_option,
+)
+blend_options = options(
+    click.argument("models", nargs=-1, required=True, metavar="MODEL|FILE.csv..."),
+    click.option("-o", "--output", required=True, type=PATH, help="A new model folder or, for files, the predictions."),
+    click.option("--weights", metavar="W,W,...", callback=_weights, help="Fixed weights, in the order given."),
+    click.option("-t", "--truth", type=PATH, help="Labelled data that no member has seen: fit the weights on it."),
+    click.option("-i", "--input", "source", type=PATH, help="What the files predict. Models are run on it."),
+    force_option,
     device_option,
 )
 bundle_options = options(
@@ -124,6 +179,7 @@ audit_options = options(
     click.option("--data", type=PATH, help="The training data: also check its hashes, the scores and leaks."),
     click.option("--retrain", is_flag=True, help="Also train again from the manifest and compare."),
     click.option("--encoder", metavar="FOLDER", help="For --retrain: the encoder, if it was a local folder."),
-    click.option("--json", "as_json", is_flag=True, help="Print the checks as JSON."),
+    click.option("--parent", metavar="MODEL", help="The model that this one started or learnt from."),
+    json_option,
     device_option,
 )

@@ -16,6 +16,10 @@ class AbsentError(SpanscoreError):
     """Something that is not on this machine and cannot be fetched."""
 
 
+class Paused(Exception):  # not an error: the same command goes on
+    """Training has used its hours, and its checkpoint is written."""
+
+
 def bullets(lines: Iterable[str], limit: int = 20) -> str:
     """Indent `lines` under a message, counting those past `limit`."""
     items = list(lines)

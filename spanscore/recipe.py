@@ -1,12 +1,15 @@
 """Recipes: TOML files of hyperparameters, read into typed, frozen objects."""
 
 import dataclasses
-import math
+import re
 import tomllib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, get_type_hints
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from spanscore.errors import SpanscoreError, UsageError, suggestion
 from spanscore.io import limits
@@ -14,31 +17,32 @@ from spanscore.io.files import StrPath
 from spanscore.io.sources import open_source
 from spanscore.io.text import decode
 
+R = TypeVar("R", bound="Recipe")
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Length = Annotated[int, Field(ge=16)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+# Format 1's name for `members`.
+_STORED_MEMBERS = "companions"
+_KINDS = {"string": "text", "boolean": "true or false", "integer": "a whole number", "number": "a number"}
+_BOUNDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most", "exclusiveMaximum": "below"}
+
 
 @dataclass(frozen=True)
-class Range:
-    """The numbers from `low` to `high`; `open_` names the end, if any, that is left out."""
+class Part(Generic[R]):
+    """One member of a recipe's ensemble. The recipe's own has no name."""
 
-    low: float
-    high: float = math.inf
-    open_: Literal["", "low", "high"] = ""
+    name: str
+    weight: float
+    recipe: R
 
-    def admits(self, value: float) -> bool:
-        excluded = {"": None, "low": self.low, "high": self.high}[self.open_]
-        return math.isfinite(value) and self.low <= value <= self.high and value != excluded
-
-    def __str__(self) -> str:
-        low = f"{'above' if self.open_ == 'low' else 'at least'} {self.low:g}"
-        high = f" and {'below' if self.open_ == 'high' else 'at most'} {self.high:g}"
-        return low + (high if math.isfinite(self.high) else "")
-
-
-Count = Annotated[int, Range(1)]
-Natural = Annotated[int, Range(0)]
-Positive = Annotated[float, Range(0, open_="low")]
-Amount = Annotated[float, Range(0)]
-Share = Annotated[float, Range(0, 1)]
-Fraction = Annotated[float, Range(0, 1, open_="high")]
+    def member_name(self, group: str) -> str:
+        """Its name in the fold or level `group`."""
+        return f"{self.name}-{group}" if self.name else group
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,11 +55,14 @@ class Recipe:
 
     built_in: ClassVar[Path]
     # The keys that leave a member's weights as they are.
-    after_training: ClassVar[frozenset[str]] = frozenset()
+    after_training: ClassVar[frozenset[str]] = frozenset({_STORED_MEMBERS, "encoder_revision"})
+    # The keys that no member may set for itself.
+    shared: ClassVar[frozenset[str]] = frozenset({"members", "keep"})
 
     encoder: str
+    encoder_revision: str = ""
     seed: Natural = 0
-    max_length: Annotated[int, Range(16)] = 512
+    max_length: Length = 512
     encoder_layers: Natural = 0
 
     pooling: Literal["tokens", "mean", "contrast", "ordered"] = "tokens"
@@ -100,6 +107,16 @@ class Recipe:
     teacher_weight: Share = 0.5
     teacher_copies: Natural = 0
 
+    members: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    def parts(self) -> list[Part[Self]]:
+        alone = replace(self, members={})
+        parts = [Part("", 1.0, alone)]
+        for name, table in self.members.items():
+            keys = {key: value for key, value in table.items() if key != "weight"}
+            parts.append(Part(name, table["weight"], replace(alone, **_unpinned(keys))))
+        return parts
+
     @property
     def compares(self) -> bool:
         """Whether the head reads each span beside another."""
@@ -127,17 +144,21 @@ class Recipe:
             yield 'average_share needs keep = "last" and no extra_epochs'
         if self.int8_training and (not self.lora_rank or self.precision != "auto"):
             yield 'int8_training needs a lora_rank above 0 and precision = "auto"'
+        for part in self.parts()[1:]:
+            yield from (f"In member '{part.name}', {conflict}" for conflict in part.recipe.conflicts())
 
     @classmethod
     def load(cls, source: StrPath, overrides: Mapping[str, object] | None = None) -> Self:
         """Read a built-in recipe by name, or a TOML file, and apply `overrides`."""
-        path = cls._locate(str(source), Path())
-        values = cls._read(path, ())
+        return cls.overridden(cls._read(cls._locate(str(source), Path()), ()), overrides, str(source))
+
+    @classmethod
+    def overridden(cls, values: Mapping[str, object], overrides: Mapping[str, object] | None, where: str) -> Self:
         try:
-            values = cls._merged(values, cls._checked(overrides or {}, "--set", from_text=True))
+            later = cls._checked(overrides or {}, "--set", from_text=True)
         except SpanscoreError as error:
             raise UsageError(str(error)) from error
-        return cls.from_dict(values, str(source))
+        return cls.from_dict(_merged(cls._checked(values, where), later), where)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, object], where: str) -> Self:
@@ -151,7 +172,11 @@ class Recipe:
 
     def stored(self) -> dict[str, Any]:
         """The form that a manifest holds: a local encoder keeps its name and loses its path."""
-        return dataclasses.asdict(self) | {"encoder": without_path(self.encoder)}
+        values = dataclasses.asdict(self)
+        values[_STORED_MEMBERS] = values.pop("members")
+        for table in (values, *values[_STORED_MEMBERS].values()):
+            table |= {key: without_path(value) for key, value in table.items() if key.endswith("encoder")}
+        return values
 
     @classmethod
     def _locate(cls, source: str, beside: Path) -> Path:
@@ -175,25 +200,34 @@ class Recipe:
         inherited = {}
         if (parent := values.pop("extends", None)) is not None:
             inherited = cls._read(cls._locate(str(parent), path.parent), (*children, path.resolve()))
-        return cls._merged(inherited, cls._checked(values, str(path)))
-
-    @classmethod
-    def _merged(cls, earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
-        return earlier | later
+        return _merged(inherited, cls._checked(values, str(path)))
 
     @classmethod
     def _checked(cls, values: Mapping[str, object], where: str, *, from_text: bool = False) -> dict[str, Any]:
-        hints = get_type_hints(cls, include_extras=True)
-        keys = [field.name for field in dataclasses.fields(cls)]
-        checked = {}
+        keys, checked = [field.name for field in dataclasses.fields(cls)], dict[str, Any]()
         for key, value in values.items():
-            if key not in keys:
-                raise SpanscoreError(f"{where}: unknown key '{key}'. {suggestion(key, keys)}")
-            try:
-                checked[key] = convert(value, hints[key], from_text=from_text)
-            except ValueError as error:
-                raise SpanscoreError(f"{where}: {key} must be {error}, not {value!r}.") from None
+            if key in ("members", _STORED_MEMBERS):
+                tables = {} if value == "none" else value
+                if not isinstance(tables, Mapping) or not all(isinstance(t, Mapping) for t in tables.values()):
+                    raise SpanscoreError(f'{where}: {key} must be [{key}.NAME] tables or "none", not {value!r}.')
+                named = {name: cls._member(name, table, f"{where}, member '{name}'") for name, table in tables.items()}
+                checked["members"] = checked.get("members", {}) | named
+            elif key in keys:
+                checked[key] = _validated(key, value, _hints(cls)[key], where, from_text=from_text)
+            else:
+                raise SpanscoreError(f"{where}: unknown key '{key}'. {suggestion(str(key), keys)}")
         return checked
+
+    @classmethod
+    def _member(cls, name: str, table: Mapping[str, object], where: str) -> dict[str, Any]:
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+            raise SpanscoreError(f"{where}: a name starts with a-z, and has only a-z, 0-9 and _.")
+        keys = dict(table)
+        weight = _validated("weight", keys.pop("weight", 1.0), Positive, where)
+        checked = cls._checked(keys, where)
+        if shared := sorted(cls.shared & checked.keys()):
+            raise SpanscoreError(f"{where}: {shared[0]} holds for all members. Set it above the first table.")
+        return {"weight": weight} | checked
 
 
 def without_path(encoder: str) -> str:
@@ -201,24 +235,31 @@ def without_path(encoder: str) -> str:
     return folder.resolve().name if encoder and folder.is_dir() else encoder
 
 
-def convert(value: object, hint: Any, *, from_text: bool) -> object:
-    """Return `value` as the type `hint`, or raise ValueError with what was expected."""
-    if get_origin(hint) is Literal:
-        if value not in get_args(hint):
-            raise ValueError("one of " + ", ".join(get_args(hint)))
-        return value
-    kind, allowed = get_args(hint) or (hint, None)
-    expected = {str: "text", bool: "true or false", int: "a whole number", float: "a number"}[kind]
-    expected += f", {allowed}" if allowed else ""
-    if kind is str and isinstance(value, Path):
-        value = str(value)
-    if from_text and isinstance(value, str) and kind is not str:
-        try:
-            value = {"true": True, "false": False}[value.lower()] if kind is bool else kind(value)
-        except (KeyError, ValueError):
-            raise ValueError(expected) from None
-    if kind is float and type(value) is int:
-        value = float(value)
-    if type(value) is not kind or (allowed and not allowed.admits(value)):
-        raise ValueError(expected)
-    return value
+def _unpinned(keys: dict[str, Any]) -> dict[str, Any]:
+    """A revision belongs to one encoder, so naming another drops it."""
+    return {f"{key}_revision": "" for key in keys if key.endswith("encoder")} | keys
+
+
+def _merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """A key that is set later holds for all members."""
+    later = _unpinned(later)
+    tables = {
+        name: {key: value for key, value in table.items() if key not in later}
+        for name, table in earlier.get("members", {}).items()
+    }
+    return earlier | {"members": tables} | later
+
+
+_hints: Callable[[type], dict[str, Any]] = cache(lambda kind: get_type_hints(kind, include_extras=True))
+_adapter = cache(TypeAdapter)
+
+
+def _validated(key: str, value: object, hint: Any, where: str, *, from_text: bool = False) -> Any:
+    try:
+        given = str(value) if isinstance(value, Path) else value
+        return _adapter(hint).validate_python(given, strict=not (from_text and isinstance(value, str)))
+    except ValidationError:
+        schema = _adapter(hint).json_schema()
+        kind = f"one of {', '.join(schema['enum'])}" if "enum" in schema else _KINDS[schema["type"]]
+        bounds = " and ".join(f"{words} {schema[name]}" for name, words in _BOUNDS.items() if name in schema)
+        raise SpanscoreError(f"{where}: {key} must be {kind}{', ' * bool(bounds)}{bounds}, not {value!r}.") from None

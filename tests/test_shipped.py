@@ -4,9 +4,7 @@ import shutil
 
 import pytest
 
-import pan24.prediction
 import pan24.recipe
-import uspppm.prediction
 import uspppm.recipe
 from evaluator import evaluate
 from spanscore.store.audit import file_checks
@@ -19,7 +17,7 @@ PATENTS = tiny.EXAMPLES / "uspppm"
 
 @pytest.mark.parametrize("task", [pan24, uspppm])
 def test_the_model_is_whole_small_and_from_the_default_recipe(task):
-    folder, recipe = task.prediction.SHIPPED, task.recipe.Recipe
+    folder, recipe = task.recipe.SHIPPED / "default", task.recipe.Recipe
     manifest = Manifest.read(folder, task.recipe.TASK)
     assert [check.status for check in file_checks(folder, manifest)] == ["equal"]
     assert sum((folder / name).stat().st_size for name in manifest.files) < 25e6

@@ -1,9 +1,27 @@
 """U.S. Patent Phrase to Phrase Matching. Only the names in `__all__` are public."""
 
+from spanscore.io.imports import claim_evaluator
+
+claim_evaluator()
+
 from uspppm.auditing import audit
 from uspppm.blending import blend
 from uspppm.kaggle_upload.submission import kaggle
-from uspppm.prediction import bundle, predict, score, verify
+from uspppm.model import Model, load, models
+from uspppm.prediction import bundle, predict, rank, score, verify
 from uspppm.training import train
 
-__all__ = ["audit", "blend", "bundle", "kaggle", "predict", "score", "train", "verify"]
+__all__ = [
+    "Model",
+    "audit",
+    "blend",
+    "bundle",
+    "kaggle",
+    "load",
+    "models",
+    "predict",
+    "rank",
+    "score",
+    "train",
+    "verify",
+]

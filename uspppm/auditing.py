@@ -3,30 +3,26 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from evaluator.metrics import Floats, pearson
 from evaluator.patents.phrases import Phrases, Row, read_phrases
+from spanscore.arguments import checked
 from spanscore.errors import UsageError
-from spanscore.inference.ensemble import model_folder, open_model
+from spanscore.inference.auditing import NEEDS_DATA, found_ancestors, member_checks, record_checks
+from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath, read_json
-from spanscore.store.audit import (
-    SCORE_TOLERANCE,
-    Check,
-    compare,
-    compare_hash,
-    file_checks,
-    member_checks,
-    retrain_checks,
-    verdict,
-)
+from spanscore.recipe import Part
+from spanscore.store.audit import SCORE_TOLERANCE, Check, compare, compare_hash, guarded, retrain_checks, verdict
 from spanscore.store.manifest import MANIFEST, Manifest, Member
+from spanscore.training.jobs import RunOptions
+from uspppm.model import Model
 from uspppm.out_of_fold import OOF, fold_number, read_out_of_fold, weighted, whole_folds
-from uspppm.prediction import SHIPPED
-from uspppm.recipe import CONTEXTS, TASK, Recipe
-from uspppm.training import Fold, data_hash, folds_hash, sorted_rows, train_folds
+from uspppm.recipe import CONTEXTS, Recipe
+from uspppm.teaching import Lessons
+from uspppm.training import Fold, data_hash, folds_hash, score_before, sorted_rows, train_folds
 
 if TYPE_CHECKING:
     from spanscore.model.network import SpanModel
@@ -61,19 +57,19 @@ def _cv_check(folder: Path, manifest: Manifest, rows: Sequence[Row], found: Mapp
     return compare(name, manifest.scores["cv"], pearson([rows[n].score or 0 for n in found], list(found.values())))
 
 
-def _data_checks(folder: Path, manifest: Manifest, phrases: Phrases, device: str) -> Iterator[Check]:
+def _data_checks(opened: Model, phrases: Phrases, parent: Path | None) -> Iterator[Check]:
     from uspppm.folds import assign_folds
 
-    rows = sorted_rows(phrases)
-    first = Recipe.from_dict(manifest.members[0].recipe, str(folder / MANIFEST))
+    folder, manifest, rows = opened.folder, opened.manifest, sorted_rows(phrases)
+    first = opened.recipe_of(manifest.members[0])
     fold_of = assign_folds(phrases, first.folds, first.fold_seed)
     yield compare_hash("folds", manifest.data.get("folds"), folds_hash(fold_of))
     yield from _leak_checks(folder, manifest, rows, fold_of)
     rescored: dict[str, Floats] = {}
 
     def rescore(member: Member, model: "SpanModel") -> Iterator[Check]:
-        recipe = cast(Recipe, model.recipe)
-        fold = Fold(fold_number(member), rows, fold_of, recipe, read_json(folder / member.name / CONTEXTS)["titles"])
+        recipe, titles = opened.recipe_of(member), read_json(folder / member.name / CONTEXTS)["titles"]
+        fold = Fold(Part("", 1.0, recipe), member.name, None, fold_number(member), rows, fold_of, titles)
         scores, r = fold.predict(model, recipe.orders)
         rescored[member.name] = scores
         yield compare(f"{member.name}: score", member.scores["pearson"], r)
@@ -84,7 +80,10 @@ def _data_checks(folder: Path, manifest: Manifest, phrases: Phrases, device: str
             gap = float(np.abs(stored - scores).max()) if len(stored) == len(scores) else 1.0
             yield compare(f"{member.name}: largest gap to the stored predictions", 0, gap, SCORE_TOLERANCE)
 
-    yield from member_checks(folder, manifest, Recipe, device, rescore)
+    yield from member_checks(opened, rescore)
+    for name, recorded in manifest.scores.get("before", {}).items() if parent else ():
+        own = [row for row in rows if f"fold-{fold_of[row.key.anchor]}" == name]
+        yield compare(f"{name}: the parent's score", recorded, score_before(Model(str(parent), opened.runtime), own))
     if len(rescored) < len(manifest.members):
         pooled = {"cv": "CV score", "with_companions": "scores with companions"}
         yield from (
@@ -106,6 +105,7 @@ def _data_checks(folder: Path, manifest: Manifest, phrases: Phrases, device: str
         yield _cv_check(folder, manifest, rows, found)
 
 
+@checked
 def audit(
     model: StrPath,
     data: StrPath | None = None,
@@ -113,24 +113,30 @@ def audit(
     retrain: bool = False,
     encoder: StrPath | None = None,
     device: str = "auto",
+    parent: StrPath | None = None,
 ) -> dict[str, Any]:
     """Check `model`'s files and probes and, given its training `data`, its scores and folds."""
-    folder = model_folder(model, SHIPPED, TASK)
-    manifest = open_model(folder, TASK)
+    opened = Model(model, Runtime(device, precision="fp32"))
+    folder, manifest = opened.folder, opened.manifest
     if retrain and (data is None or manifest.recipe is None):
         raise UsageError("--retrain needs --data, and a trained model rather than a blend.")
-    checks = list(file_checks(folder, manifest))
-    phrases = None if data is None else read_phrases(data, labelled=True)
+    checks, ancestors = record_checks(opened, parent), found_ancestors(opened, parent, required=retrain)
+    # A blend of models with different data records none.
+    phrases = None if data is None or not (manifest.recipe or manifest.data) else read_phrases(data, labelled=True)
     if phrases:
         checks.append(compare_hash("training data", manifest.data.get("train"), data_hash(sorted_rows(phrases))))
     if not phrases or not verdict(checks)["passed"]:
-        return verdict([*checks, *member_checks(folder, manifest, Recipe, device, None)])
-    checks += _data_checks(folder, manifest, phrases, device)
-    if retrain and manifest.recipe:
+        return verdict([*checks, *member_checks(opened, None)])
+    checks += guarded("scores", _data_checks(opened, phrases, ancestors.get("parent")))
+    if retrain and "unlabelled" in manifest.data:
+        checks.append(Check("retraining", "not checked", NEEDS_DATA))
+    elif retrain and manifest.recipe:
         recipe = Recipe.from_dict(manifest.recipe | ({"encoder": encoder} if encoder else {}), str(folder / MANIFEST))
         titles = read_json(folder / manifest.members[0].name / CONTEXTS)["titles"]
         numbers = list(dict.fromkeys(map(fold_number, manifest.members)))
+        options, teacher = RunOptions(device, parent=ancestors.get("parent")), ancestors.get("teacher")
+        lessons = Lessons(Model(teacher, Runtime(device)), []) if teacher else None
         checks += retrain_checks(
-            manifest, "pearson", lambda out: train_folds(recipe, phrases, titles, numbers, out, device)
+            manifest, "pearson", lambda out: train_folds(recipe, phrases, titles, numbers, out, options, lessons)
         )
     return verdict(checks)

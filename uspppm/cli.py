@@ -1,13 +1,19 @@
 """The `uspppm` command."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import click
 
 import uspppm
+from evaluator.tables import as_text, table_text
 from spanscore import cli
-from spanscore.cli import PATH, figure
+from spanscore.cli import PATH
+from spanscore.io.text import figure
+from spanscore.store.card import pooled_label
+from uspppm.kaggle_upload.submission import later_upload
+from uspppm.model import FIRST_STAGE, SHORTLIST
 
 _input = click.option(
     "-i", "--input", "source", required=True, type=PATH, help="A table, or a folder or zip with test.csv."
@@ -31,6 +37,7 @@ def main() -> None:
 @cli.batch_tokens_option
 @cli.backend_option
 @cli.precision_option
+@cli.force_option
 def predict(**arguments: Any) -> None:
     """Write a score for every row, in the input's order."""
     click.echo(f"Wrote {uspppm.predict(**arguments)}")
@@ -42,35 +49,56 @@ def predict(**arguments: Any) -> None:
 @click.option("--fold", "folds", type=int, multiple=True, help="Train only this fold, counted from 0. May repeat.")
 def train(**arguments: Any) -> None:
     """Train one model a fold and keep the out-of-fold predictions."""
-    scores = uspppm.train(**arguments)
-    for name, r in scores["folds"].items():
+    scores = cli.trained(uspppm.train, arguments)
+    for name, r in scores.get("before", {}).items():
+        click.echo(f"{name} before training: held-out Pearson r {figure(r)}")
+    for name, r in scores.get("folds", {}).items():
         click.echo(f"{name}: held-out Pearson r {figure(r)}")
     for name, r in scores.get("with_companions", {}).items():
-        click.echo(f"{name} with its companions: held-out Pearson r {figure(r)}")
+        click.echo(f"{name} with all its members: held-out Pearson r {figure(r)}")
     if "cv" in scores:
-        click.echo(f"CV: Pearson r {figure(scores['cv'])} on {scores['rows']:,} out-of-fold rows")
-
-
-def _weights(ctx: click.Context, param: click.Parameter, text: str | None) -> list[float] | str | None:
-    if text is None or text == "paper":
-        return text
-    try:
-        return [float(part) for part in text.split(",")]
-    except ValueError:
-        raise click.BadParameter("give numbers such as 0.6,0.4, or the word paper.") from None
+        click.echo(f"{pooled_label(scores)}: Pearson r {figure(scores['cv'])} on {scores['rows']:,} out-of-fold rows")
 
 
 @main.command()
-@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
-@click.option("-o", "--output", required=True, type=PATH, help="A new folder for the blend.")
-@click.option("--weights", metavar="W,W,...|paper", callback=_weights, help="Fixed weights.  [default: fitted]")
-def blend(models: tuple[str, ...], output: Path, weights: list[float] | str | None) -> None:
-    """Blend models that were trained on the same folds."""
-    scores = uspppm.blend(models, output, weights=weights)
-    for model, (label, weight) in zip(models, scores["weights"].items(), strict=True):
-        click.echo(f"{model}: weight {weight:.3f}, CV Pearson r {figure(scores['models'][label])}")
-    how = ", each scored with weights fitted on other anchors" if scores["fitted"] else ""
-    click.echo(f"Blend: CV Pearson r {figure(scores['cv'])} on {scores['rows']:,} rows{how}")
+@cli.blend_options
+@click.option("--column", metavar="NAME", help="The files' column of predictions.")
+def blend(**arguments: Any) -> None:
+    """Blend models, or submissions. `--weights paper` takes the paper's."""
+    scores = uspppm.blend(**arguments)
+    kind, pooled = (pooled_label(scores), scores["cv"]) if "cv" in scores else ("Held out", scores.get("pearson"))
+    for model, (label, weight) in zip(arguments["models"], scores["weights"].items(), strict=True):
+        own = f", {kind} Pearson r {figure(scores['models'][label])}" if "models" in scores else ""
+        click.echo(f"{model}: weight {weight:.3f}{own}")
+    if "rows" in scores:
+        how = ", each scored with weights fitted on other anchors" * scores["fitted"]
+        click.echo(f"Blend: {kind} Pearson r {figure(pooled)} on {scores['rows']:,} rows{how}")
+
+
+@main.command()
+@click.argument("anchor")
+@click.option("--targets", required=True, type=PATH, help="One phrase a line, or a table with a column target.")
+@click.option("--context", metavar="CLASS", help="A CPC class, such as A47.")
+@click.option("--top", default=10, type=click.IntRange(min=1), help="How many to print.")
+@click.option("--shortlist", default=SHORTLIST, type=click.IntRange(min=1), help="How many the model scores.")
+@click.option("--first-stage", default=FIRST_STAGE, metavar="ENCODER", help="The sentence encoder that picks them.")
+@_model
+@cli.json_option
+@cli.device_option
+@cli.backend_option
+@cli.precision_option
+def rank(as_json: bool, **arguments: Any) -> None:
+    """Print the phrases that are closest to ANCHOR, as CSV."""
+    found = uspppm.rank(**arguments)
+    table = table_text(["target", "score"], ([as_text(row["target"]), f"{row['score']:.6f}"] for row in found))
+    click.echo(json.dumps(found, indent=1) if as_json else table.rstrip("\n"))
+
+
+@main.command()
+@cli.json_option
+def models(as_json: bool) -> None:
+    """List the shipped models."""
+    cli.show_models(uspppm.models(), as_json=as_json)
 
 
 @main.command()
@@ -102,4 +130,7 @@ def bundle(model: str, output: Path) -> None:
 @_model
 def kaggle(**arguments: Any) -> None:
     """Write an offline Kaggle submission, and print the commands that upload it."""
-    click.echo("\n".join(uspppm.kaggle(**arguments)))
+    create, push = uspppm.kaggle(**arguments)
+    click.echo(f"# The first time. If the data set exists, this uploads nothing and still exits with 0:\n{create}")
+    click.echo(f"# Every later time:\n{later_upload(arguments['output'])}")
+    click.echo(f"# Once `kaggle datasets status {arguments['owner']}/{arguments['name']}` says ready:\n{push}")

@@ -36,9 +36,9 @@ def _official(entries: list[Entry]) -> Iterator[tuple[str, str, str]]:
 
 def _tabular(source: StrPath) -> Iterator[tuple[str, str, str]]:
     table = read_table(source, "titles.csv", ["code", "title"])
-    for line, cells in table.rows:
+    for place, cells in table.rows:
         if re.fullmatch(_CODE, code := cells["code"].upper()):
-            yield f"{table.where}, line {line}", code, cells["title"]
+            yield f"{table.where}, {place}", code, cells["title"]
 
 
 def read_titles(source: StrPath) -> dict[str, str]:

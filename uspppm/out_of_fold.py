@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from evaluator.metrics import Floats, pearson
 from evaluator.patents.phrases import PHRASE_COLUMNS
-from evaluator.tables import read_table, write_table
+from evaluator.tables import as_text, from_text, read_table, write_table
 from spanscore.io.files import read_json
 from spanscore.store.manifest import Manifest, Member
 
 OOF = "oof.csv"
-# With companions, each member's held-out scores. Unlike `OOF`, this holds nothing of the data.
+# With several members a fold, each member's held-out scores. Unlike `OOF`, this holds nothing of the data.
 SCORES = "held-out-scores.json"
 _COLUMNS = ("score", "truth", "fold", "row", "anchor_number")
 
@@ -33,16 +33,16 @@ class HeldOut(NamedTuple):
 
 def write_out_of_fold(folder: Path, rows: Iterable[HeldOut]) -> None:
     ordered = sorted(rows, key=lambda row: row.row)
-    names = ("id",) if len(ordered[0].name) == 1 else PHRASE_COLUMNS
-    write_table(folder / OOF, [*names, *_COLUMNS], ([*row.name, *row[1:]] for row in ordered))
+    names = ("id",) if len(ordered[0].name) == 1 else PHRASE_COLUMNS[: len(ordered[0].name)]
+    write_table(folder / OOF, [*names, *_COLUMNS], ([*map(as_text, row.name), *row[1:]] for row in ordered))
 
 
 def read_out_of_fold(folder: Path) -> list[HeldOut]:
     table = read_table(folder / OOF, OOF, _COLUMNS, ["id", *PHRASE_COLUMNS])
-    names = ("id",) if "id" in table.columns else PHRASE_COLUMNS
+    names = ("id",) if "id" in table.columns else [name for name in PHRASE_COLUMNS if name in table.columns]
     return [
         HeldOut(
-            tuple(cells[name] for name in names),
+            tuple(from_text(cells[name]) for name in names),
             float(cells["score"]),
             float(cells["truth"]),
             *(int(cells[name]) for name in _COLUMNS[2:]),
@@ -56,7 +56,7 @@ def fold_number(member: Member) -> int:
 
 
 def whole_folds(manifest: Manifest) -> dict[int, list[Member]]:
-    """The members of each fold that has all of its companions."""
+    """The members of each fold that has all of them."""
     folds = defaultdict(list)
     for member in manifest.members:
         folds[fold_number(member)].append(member)
@@ -68,9 +68,13 @@ def weighted(members: Sequence[Member], scores: Sequence[ArrayLike]) -> Floats:
     return np.average(np.array(scores), axis=0, weights=[member.weight for member in members])
 
 
-def summarise(truth: Mapping[int, Sequence[float]], folder: Path, manifest: Manifest) -> None:
-    """Record each member's r, each fold's with its companions and, from the pooled predictions, the CV score."""
+def summarise(
+    truth: Mapping[int, Sequence[float]], before: Mapping[str, float | None], folder: Path, manifest: Manifest
+) -> None:
+    """Record each member's r, each fold's with all its members and, from the pooled predictions, the CV score."""
+    before = {**manifest.scores.get("before", {}), **before}
     manifest.scores = {"folds": {member.name: member.scores["pearson"] for member in manifest.members}}
+    manifest.scores |= {"before": before} if before else {}
     blends, rows = {}, list[HeldOut]()
     for number, members in whole_folds(manifest).items():
         if len(members) > 1:
@@ -86,3 +90,5 @@ def summarise(truth: Mapping[int, Sequence[float]], folder: Path, manifest: Mani
         write_out_of_fold(folder, rows)
         manifest.list_files(folder, OOF)
         manifest.scores |= {"cv": pearson([r.truth for r in rows], [r.score for r in rows]), "rows": len(rows)}
+        if (done := len({row.fold for row in rows})) < len(truth):
+            manifest.scores["cv_folds"] = [done, len(truth)]

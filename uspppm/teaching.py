@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from evaluator.patents.phrases import Key, Row
+from spanscore.io.files import content_hash
 from spanscore.seeding import derive
-from spanscore.training.distillation import Teacher
-from uspppm.prediction import score_keys
-from uspppm.recipe import TASK, Recipe
+from uspppm.model import Model
+from uspppm.recipe import Recipe
 
 # A target this close to its anchor has about the same neighbours.
 _CLOSE = 0.5
@@ -28,14 +27,15 @@ def rearranged(rows: Sequence[Row], seed: int) -> list[Key]:
 
 
 class Lessons:
-    def __init__(self, folder: Path, unlabelled: Sequence[Key], device: str) -> None:
-        self.teacher = Teacher(folder, TASK, device)
-        self.unlabelled = unlabelled
+    def __init__(self, teacher: Model, unlabelled: Sequence[Key]) -> None:
+        self.teacher, self.unlabelled = teacher, sorted(unlabelled)
+        self.hashes = {"teacher": teacher.manifest.fingerprint()}
+        self.hashes |= {"unlabelled": content_hash(self.unlabelled)} if unlabelled else {}
         self._scores: dict[tuple[Key, ...], list[float]] = {}
 
     def _of(self, keys: Sequence[Key]) -> list[float]:
         if keys and tuple(keys) not in self._scores:
-            self._scores[tuple(keys)] = score_keys(keys, self.teacher.folder, self.teacher.runtime)
+            self._scores[tuple(keys)] = self.teacher.load().score_keys(keys).tolist()
         return self._scores.get(tuple(keys), [])
 
     def of(self, rows: Sequence[Row], recipe: Recipe, epoch: int) -> tuple[list[Key], list[float]]:

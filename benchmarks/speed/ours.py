@@ -1,6 +1,5 @@
 """One timed run of our engine, timed as peers.py times a peer: from text to result, with the model loaded."""
 
-import math
 import sys
 import tempfile
 import time
@@ -13,7 +12,8 @@ from benchmarks.speed.peers import Job
 from evaluator.patents.phrases import Key
 from pan24.layouts.pairs import PairLayout
 from pan24.recipe import Recipe as PanRecipe
-from spanscore.hardware.devices import choose_device, keep_freed_memory
+from spanscore.hardware.devices import choose_device
+from spanscore.hardware.memory import keep_freed_memory
 from spanscore.inference import half
 from spanscore.inference.prediction import score
 from spanscore.io.files import read_json, write_json
@@ -23,6 +23,7 @@ from spanscore.model.network import SpanModel
 from spanscore.recipe import Recipe
 from spanscore.store.tensors import read_tensors
 from spanscore.training import int8 as int8_training
+from spanscore.training.jobs import RunOptions
 from spanscore.training.loop import fit
 from uspppm.layouts import Items, Layout
 from uspppm.recipe import Recipe as PatentRecipe
@@ -50,7 +51,8 @@ def _train(model: SpanModel, make: Callable[[], Iterable[Example]]) -> Job:
             name="all",
             work=Path(scratch),
             accelerator=accelerator,
-            checkpoint_seconds=math.inf,
+            options=RunOptions(),
+            origin={},
         )
         return {"seconds": time.perf_counter() - started, "tokens": sum(len(example.ids) for example in examples)}
 
@@ -64,7 +66,7 @@ def pan(job: Job) -> Job:
         int8_training.attach(model, list(layout.examples(pairs[:4])))
     if "labels" in job:
         return _train(model, lambda: layout.examples(pairs, job["labels"]))
-    half.convert(model, job.get("precision", "fp32"), "the twin")
+    half.convert({"the twin": model}, job.get("precision", "fp32"))
     layout.score(model, pairs[: job.get("warm", 1)])
     started = time.perf_counter()
     scores = layout.score(model, pairs)

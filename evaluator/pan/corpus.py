@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, groupby, pairwise
 
 from evaluator.pan.documents import DocumentReader, read_answer, require_agreement
 from evaluator.pan.layout import PROBLEM, TRUTH, find, partner
@@ -19,9 +19,16 @@ class Document:
     problem: str
     paragraphs: list[str]
     changes: list[int]
+    authors: int | None = None
 
     def pairs(self) -> list[Pair]:
         return list(pairwise(self.paragraphs))
+
+
+def runs(paragraphs: Sequence[str], changes: Sequence[int]) -> list[list[str]]:
+    """The stretches by one author."""
+    numbered = zip([0, *accumulate(changes)], paragraphs, strict=True)
+    return [[text for _, text in run] for _, run in groupby(numbered, lambda pair: pair[0])]
 
 
 def read_corpus(
@@ -46,7 +53,7 @@ def read_corpus(
             except SpanscoreError as error:
                 faults.append(str(error))
             else:
-                documents.append(Document(collection.level, problem, paragraphs, answer.changes))
+                documents.append(Document(collection.level, problem, paragraphs, *answer))
     reader.warn()
     if faults:
         raise SpanscoreError(f"{source}: {len(faults):,} of the documents cannot be used:{bullets(faults)}")

@@ -3,6 +3,7 @@
 import json
 import logging
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -32,7 +33,7 @@ class DocumentReader:
         Paragraphs keep their case, spacing and punctuation, which are the style. They are put in
         NFC and lose a carriage return at the end. Stored models were trained on this form.
         """
-        if text.count("\n") >= limits.DOCUMENT_PARAGRAPHS:
+        if text.count("\n", 0, -1) >= limits.DOCUMENT_PARAGRAPHS:
             raise SpanscoreError(f"{where}: past the limit of {limits.DOCUMENT_PARAGRAPHS:,} lines. Split it.")
         if "\r" in text and "\n" not in text:
             self._returns.append(where)
@@ -55,7 +56,7 @@ class DocumentReader:
                 files.clear()
 
 
-def boundaries(paragraphs: list[str]) -> int:
+def boundaries(paragraphs: Sequence[str]) -> int:
     return max(len(paragraphs) - 1, 0)
 
 

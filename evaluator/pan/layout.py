@@ -1,19 +1,24 @@
 """Finding PAN's files, which lie flat, in `LEVEL/` or in `LEVEL/SPLIT/`, under any wrapping folders."""
 
+import logging
 import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from spanscore.errors import SpanscoreError, UsageError, bullets, suggestion
 from spanscore.io.files import StrPath
-from spanscore.io.sources import Entry
+from spanscore.io.sources import ARCHIVE_SUFFIXES, Entry
+
+log = logging.getLogger(__name__)
 
 LEVELS = ("easy", "medium", "hard")
 _SPLITS = ("train", "validation", "test")
+_OF_2023 = re.compile(r"pan23-multi-author-analysis-dataset([123])(?:-(train|validation|test))?")
+_SPLIT_IN_A_NAME = re.compile(r"(?:.*[-_ .])?(train|validation|test)")
 
 
 class Kind(NamedTuple):
@@ -38,12 +43,18 @@ SOLUTION = Kind("solution-problem-", ".json")
 
 @dataclass(frozen=True)
 class Collection:
-    """One folder's files by problem, in numerical order. `nested`: it lies in a level's subfolder."""
+    """One folder's files by problem, in numerical order. `nested`: it lies in a level's subfolder.
+
+    `folder` is its path below the source. `hint` is a split that only the end of a folder's name suggests.
+    """
 
     level: str | None
     split: str | None
     nested: bool
     files: dict[str, Entry]
+    folder: tuple[str, ...] = ()
+    hint: str | None = None
+    year: int | None = None
 
     def solution_path(self, output: Path, problem: str) -> Path:
         return output / (str(self.level) if self.nested else "") / SOLUTION.name(problem)
@@ -53,8 +64,19 @@ def _natural(problem: str) -> list[tuple[int, str]]:
     return [(len(part) if part.isdigit() else 0, part) for part in re.split(r"(\d+)", problem)]
 
 
+def _plain(folders: Sequence[str]) -> list[str]:
+    """Folders' names in lower case, and 2023's as the level and the split that they stand for."""
+    names: list[str] = []
+    for name in map(str.lower, folders):
+        if match := _OF_2023.fullmatch(name):
+            names += [LEVELS[int(match[1]) - 1], *filter(None, [match[2]])]
+        else:
+            names.append(name)
+    return names
+
+
 def _place(folders: Sequence[str]) -> tuple[str | None, str | None]:
-    names = [name.lower() for name in folders]
+    names = _plain(folders)
     split = next((name for name in reversed(names) if name in _SPLITS), None)
     for depth in reversed(range(len(names))):
         if names[depth] in LEVELS:
@@ -62,11 +84,17 @@ def _place(folders: Sequence[str]) -> tuple[str | None, str | None]:
     return None, split
 
 
-def _own_place(source: StrPath) -> tuple[str | None, str | None]:
-    """A source called `easy` or `easy/train` names its level. No folder further up does."""
+def _own_names(source: StrPath) -> tuple[str, str]:
+    """The names of the source's folder, or archive, and of the folder above that."""
     path = Path(os.path.abspath(source))
     folder = path.parent if PROBLEM.problem(path.name) else path
-    name, parent = folder.name.lower().removesuffix(".zip"), folder.parent.name.lower()
+    name = folder.name.lower()
+    return folder.parent.name, next((name.removesuffix(end) for end in ARCHIVE_SUFFIXES if name.endswith(end)), name)
+
+
+def _own_place(source: StrPath) -> tuple[str | None, str | None]:
+    """A source called `easy` or `easy/train` names its level. No folder further up does."""
+    *_, parent, name = _plain(_own_names(source))
     if name in LEVELS:
         return name, None
     return (parent, name) if parent in LEVELS and name in _SPLITS else (None, None)
@@ -84,7 +112,10 @@ def survey(entries: Sequence[Entry], source: StrPath, kind: Kind) -> list[Collec
     for parts, files in folders.items():
         level, split = _place(parts)
         ordered = {problem: files[problem] for problem in sorted(files, key=_natural)}
-        found.append(Collection(level or own_level, split or own_split, level is not None, ordered))
+        names = [name.lower() for name in (_own_names(source)[1], *parts)]
+        hint = next((match[1] for name in reversed(names) if (match := _SPLIT_IN_A_NAME.fullmatch(name))), None)
+        year = 2023 if any(map(_OF_2023.fullmatch, names)) else None
+        found.append(Collection(level or own_level, split or own_split, level is not None, ordered, parts, hint, year))
     return sorted(found, key=lambda collection: (*LEVELS, None).index(collection.level))
 
 
@@ -100,7 +131,7 @@ def find(
         raise SpanscoreError(f"{source}: no {kind.name('N')} in it or in any folder below it. It holds {seen}.")
     if level:
         present = ", ".join(dict.fromkeys(str(c.level) for c in found))
-        found = [Collection(level, c.split, c.nested, c.files) for c in found if not c.nested or c.level == level]
+        found = [replace(c, level=level) for c in found if not c.nested or c.level == level]
         if not found:
             raise SpanscoreError(f"{source}: has no {kind.name('N')} of level {level}, only of {present}.")
     splits = sorted({c.split for c in found if c.split})
@@ -110,6 +141,10 @@ def find(
         found = [c for c in found if c.split in (None, split.lower())]
         if not found:
             raise SpanscoreError(f"{source}: has no {kind.name('N')} of split '{split}', only of {', '.join(splits)}.")
+        if any(c.hint == split.lower() for c in found):
+            found = [c for c in found if c.split or c.hint in (None, split.lower())]
+        elif kind is not SOLUTION and (hints := [c.hint for c in found if c.hint and not c.split]):
+            log.warning("%s: its name says %s, but it is read as the split '%s'.", source, hints[0], split)
     levels = [c.level for c in found]
     if len(set(levels)) < len(levels) or (None in levels and len(levels) > 1):
         examples = bullets(next(iter(c.files.values())).where for c in found)

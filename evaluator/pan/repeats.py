@@ -1,7 +1,8 @@
 """The text of PAN's scored pairs, and which of them a model could have memorised."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,18 +11,22 @@ from numpy.typing import NDArray
 from evaluator.pan.corpus import Pair
 from evaluator.pan.documents import DocumentReader, boundaries
 from evaluator.pan.layout import PROBLEM, Collection, find
-from evaluator.sheets import UNNAMED_LEVEL, Sheet
+from evaluator.pan.sheets import LevelSheet
+from evaluator.sheets import UNNAMED_LEVEL
 from spanscore.errors import SpanscoreError
 from spanscore.io.files import StrPath
 from spanscore.io.sources import Entry, open_source
 
 # A paragraph is boilerplate when it stands in this many of a level's scored documents.
 BOILERPLATE_DOCUMENTS = 3
+# A text has been seen when all but this share of its runs of so many words stand in the training text.
+_NEW_SHARE, _SHINGLE = 0.1, 5
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 
 Texts = dict[str, dict[str, list[str]]]
 
 
-def _files(collections: Sequence[Collection], sheet: Sheet, source: StrPath) -> dict[str, Entry]:
+def _files(collections: Sequence[Collection], sheet: LevelSheet, source: StrPath) -> dict[str, Entry]:
     for collection in collections:
         if collection.level in (sheet.name, None) or (sheet.name == UNNAMED_LEVEL and len(collections) == 1):
             return collection.files
@@ -29,7 +34,7 @@ def _files(collections: Sequence[Collection], sheet: Sheet, source: StrPath) -> 
 
 
 def read_texts(
-    source: StrPath, sheets: Sequence[Sheet], split: str | None, level: str | None, *, keep_blank_lines: bool
+    source: StrPath, sheets: Sequence[LevelSheet], split: str | None, level: str | None, *, keep_blank_lines: bool
 ) -> Texts:
     """The paragraphs of each sheet's scored documents."""
     reader, texts = DocumentReader(keep_blank_lines), Texts()
@@ -50,29 +55,48 @@ def read_texts(
     return texts
 
 
-def training_pairs(
-    source: StrPath, sheets: Sequence[Sheet], level: str | None, *, keep_blank_lines: bool
-) -> dict[str, set[Pair]]:
-    """The pairs of the training split of each sheet's level."""
+def read_unlabelled(
+    source: StrPath, split: str | None, level: str | None = None, *, keep_blank_lines: bool = False
+) -> list[tuple[str | None, list[str]]]:
+    """Each document's level and paragraphs."""
     reader = DocumentReader(keep_blank_lines)
     with open_source(source) as entries:
-        collections = find(entries, source, PROBLEM, split="train", level=level)
-        return {
-            sheet.name: {pair for e in _files(collections, sheet, source).values() for pair in pairwise(reader.read(e))}
-            for sheet in sheets
-        }
+        collections = find(entries, source, PROBLEM, split=split, level=level)
+        documents = [(own.level, reader.read(entry)) for own in collections for entry in own.files.values()]
+    reader.warn()
+    return documents
+
+
+def _shingles(words: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    return zip(*(words[start:] for start in range(_SHINGLE)), strict=False)
+
+
+def seen_in(training: Iterable[Sequence[str]], texts: Iterable[str]) -> set[str]:
+    """Those of `texts` that the `training` documents hold, however either is cut into paragraphs or sentences."""
+    # A text too short for a shingle counts only as a whole unit or sentence.
+    needs = {text: set(_shingles(words := text.split())) or {tuple(words)} for text in set(texts)}
+    unseen = set().union(*needs.values())
+    for document in training:
+        unseen.difference_update(_shingles(whole := " ".join(document).split()))
+        sentences = (sentence.split() for unit in document for sentence in _SENTENCE_END.split(unit))
+        unseen.difference_update(map(tuple, (whole, *sentences)))
+    return {text for text, shingles in needs.items() if len(shingles & unseen) <= _NEW_SHARE * len(shingles)}
 
 
 def pairs_of(documents: dict[str, list[str]]) -> list[Pair]:
     return [pair for paragraphs in documents.values() for pair in pairwise(paragraphs)]
 
 
-def fresh_pairs(documents: dict[str, list[str]], seen: set[Pair] | None) -> dict[str, NDArray[np.bool_]]:
-    """Masks of the pairs that are left without boilerplate and, given `seen`, without training pairs."""
+def fresh_pairs(
+    documents: dict[str, list[str]], seen: set[Pair] | None, known: set[str]
+) -> dict[str, NDArray[np.bool_]]:
+    """Masks of the pairs that are left without boilerplate and, given `seen`, without training pairs or text."""
     counts = Counter(paragraph for paragraphs in documents.values() for paragraph in set(paragraphs))
     pairs = pairs_of(documents)
     plain = np.array([max(counts[a], counts[b]) < BOILERPLATE_DOCUMENTS for a, b in pairs], dtype=bool)
     if seen is None:
         return {"without boilerplate": plain}
     unseen = np.array([pair not in seen for pair in pairs], dtype=bool)
-    return {"without training pairs": unseen, "without boilerplate": plain, "without either": unseen & plain}
+    new = np.array([known.isdisjoint(pair) for pair in pairs], dtype=bool)
+    masks = {"without training pairs": unseen, "without boilerplate": plain, "without either": unseen & plain}
+    return masks | {"without training text": new}

@@ -1,25 +1,26 @@
-"""The patent task's files: phrase rows, submissions, and the join between them."""
+"""The patent task's rows of phrases."""
 
+import logging
+import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from evaluator.tables import Table, read_table
+from evaluator.tables import number, read_table
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.io import limits
-from spanscore.io.files import StrPath
 
-SUBMISSION = "submission.csv"
+log = logging.getLogger(__name__)
+
 PHRASE_COLUMNS = ("anchor", "target", "context")
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _SPREADSHEET_NUMBER = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))
 
 
 class Key(NamedTuple):
-    """A row as models see it."""
+    """A row as models see it. The context is empty if none was given."""
 
     anchor: str
     target: str
@@ -28,7 +29,7 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    line: int
+    place: str
     id: str | None
     key: Key
     typed: tuple[str, ...]
@@ -44,6 +45,11 @@ class Phrases:
     def has_ids(self) -> bool:
         return self.rows[0].id is not None
 
+    @property
+    def columns(self) -> Sequence[str]:
+        """The phrase columns that the table has."""
+        return PHRASE_COLUMNS[: len(self.rows[0].typed)]
+
 
 def normalise_phrase(text: str) -> str:
     """NFKC, lower case, single spaces. Stored models were trained on this form: never change it."""
@@ -57,91 +63,63 @@ def normalise_context(text: str) -> str:
     return "".join(match.groups()) if match else code
 
 
-def _key(cells: dict[str, str], place: str) -> Key:
-    for name in PHRASE_COLUMNS:
+def key_of(cells: Mapping[str, str], place: str) -> Key:
+    given = [name for name in PHRASE_COLUMNS if name in cells]
+    for name in given:
         if len(cells[name]) > limits.PHRASE_CHARACTERS:
             raise SpanscoreError(f"{place}: the {name} is past the limit of {limits.PHRASE_CHARACTERS:,} characters.")
-    key = Key(normalise_phrase(cells["anchor"]), normalise_phrase(cells["target"]), normalise_context(cells["context"]))
-    if not all(key):
+    context = normalise_context(cells.get("context", ""))
+    key = Key(normalise_phrase(cells["anchor"]), normalise_phrase(cells["target"]), context)
+    if not all(key[: len(given)]):
         raise SpanscoreError(f"{place}: the {PHRASE_COLUMNS[key.index('')]} is empty. Fill it in or remove the row.")
     return key
 
 
-def _score(text: str, place: str) -> float:
-    if not _NUMBER.fullmatch(text):
-        raise SpanscoreError(f"{place}: the score '{text}' is not a number. Give one from 0 to 1.")
-    value = float(text.replace(",", "."))
-    if not 0 <= value <= 1:
+def _score(text: str, place: str, *, bounded: bool) -> float:
+    if (value := number(text)) is None or not math.isfinite(value):
+        raise SpanscoreError(f"{place}: the score '{text}' is not a number.{' Give one from 0 to 1.' * bounded}")
+    if bounded and not 0 <= value <= 1:
         raise SpanscoreError(f"{place}: the score {text} is outside 0 to 1. Clip or rescale the scores.")
     return value
 
 
-def _parse(table: Table) -> Phrases:
+def parse(where: str, table: Iterable[tuple[str, Mapping[str, str]]], *, bounded: bool = True) -> Phrases:
+    """Rows from whichever of the columns id, anchor, target, context and score the cells have."""
     rows: list[Row] = []
     faults: list[str] = []
-    lines: dict[str, int] = {}
-    has_phrases = table.columns.issuperset(PHRASE_COLUMNS)
-    for line, cells in table.rows:
-        place, id_ = f"line {line}", cells.get("id")
+    places: dict[str, tuple[int, str]] = {}
+    for count, (place, cells) in enumerate(table):
+        id_ = cells.get("id")
         try:
             if id_ == "":
                 raise SpanscoreError(f"{place}: the id is empty.")
-            if id_ is not None and lines.setdefault(id_, line) != line:
-                raise SpanscoreError(f"{place}: the id '{id_}' is also on line {lines[id_]}.{_mangled([id_])}")
-            key = _key(cells, place) if has_phrases else Key("", "", "")
-            score = _score(cells["score"], place) if "score" in cells else None
+            if id_ is not None and places.setdefault(id_, (count, place))[0] != count:
+                raise SpanscoreError(f"{place}: the id '{id_}' is also on {places[id_][1]}.{mangled([id_])}")
+            key = key_of(cells, place) if "anchor" in cells else Key("", "", "")
+            score = _score(cells["score"], place, bounded=bounded) if "score" in cells else None
         except SpanscoreError as error:
             faults.append(str(error))
         else:
-            rows.append(Row(line, id_, key, tuple(cells.get(name, "") for name in PHRASE_COLUMNS), score))
+            rows.append(Row(place, id_, key, tuple(cells[name] for name in PHRASE_COLUMNS if name in cells), score))
     if faults:
-        raise SpanscoreError(f"{table.where}: {len(faults):,} bad row{'s' * (len(faults) > 1)}:{bullets(faults)}")
+        raise SpanscoreError(f"{where}: {len(faults):,} bad row{'s' * (len(faults) > 1)}:{bullets(faults)}")
     if not rows:
-        raise SpanscoreError(f"{table.where}: has a header but no rows.")
-    return Phrases(table.where, rows)
+        raise SpanscoreError(f"{where}: has a header but no rows.")
+    return Phrases(where, rows)
 
 
-def read_phrases(source: StrPath, *, labelled: bool) -> Phrases:
+def read_phrases(source: Any, *, labelled: bool) -> Phrases:
     """Rows to train on or evaluate against (`train.csv` in a folder), or else to score (`test.csv`)."""
-    columns = (*PHRASE_COLUMNS, "score") if labelled else PHRASE_COLUMNS
-    return _parse(read_table(source, "train.csv" if labelled else "test.csv", columns, ["id"]))
+    required, optional = ["anchor", "target", *["score"] * labelled], ["context", "id"]
+    table = read_table(source, "train.csv" if labelled else "test.csv", required, optional)
+    wanted = [name for name in required + optional if name in table.columns]
+    if "context" not in wanted:
+        log.warning("%s has no column context, so its rows have no CPC class.", table.where)
+    return parse(table.where, ((place, {name: cells[name] for name in wanted}) for place, cells in table.rows))
 
 
-def _mangled(ids: Sequence[str]) -> str:
+def mangled(ids: Sequence[str]) -> str:
     suspect = next((id_ for id_ in ids if _SPREADSHEET_NUMBER.fullmatch(id_)), None)
     if suspect is None:
         return ""
     return f" Likely cause: a spreadsheet turned an id into the number {suspect}. Import the id column as text."
-
-
-def read_submission(source: StrPath, truth: Phrases, *, subset: bool = False) -> list[float | None]:
-    """The submission's score for each row of `truth`; None only where `subset` allows a gap.
-
-    Rows join by id, or by anchor, target and context where `truth` has no id.
-    """
-    columns = ("id", "score") if truth.has_ids else (*PHRASE_COLUMNS, "score")
-    submission = _parse(read_table(source, SUBMISSION, columns))
-
-    def handle(row: Row) -> str | Key:
-        return row.key if row.id is None else row.id
-
-    def describe(row: Row) -> str:
-        return ", ".join(row.typed) if row.id is None else f"id {row.id}"
-
-    given: dict[str | Key, Row] = {}
-    faults = []
-    for row in submission.rows:
-        if (earlier := given.setdefault(handle(row), row)).score != row.score:
-            faults.append(f"line {row.line}: {describe(row)} has another score on line {earlier.line}")
-    known = set(map(handle, truth.rows))
-    extra = [row for row in submission.rows if handle(row) not in known]
-    missing = [] if subset else [row for row in truth.rows if handle(row) not in given]
-    faults += [f"line {row.line}: {describe(row)} is not in {truth.where}" for row in extra]
-    faults += [f"no score for {describe(row)} (line {row.line} of {truth.where})" for row in missing]
-    if faults:
-        cause = _mangled([row.id for row in (*extra, *truth.rows) if row.id])
-        raise SpanscoreError(
-            f"{submission.where}: does not match {truth.where}: {len(missing):,} of its rows are missing and "
-            f"{len(extra):,} rows are unknown.{cause}{bullets(faults)}"
-        )
-    return [given[handle(row)].score if handle(row) in given else None for row in truth.rows]

@@ -1,48 +1,72 @@
 """The figures as tables of text, Markdown or LaTeX."""
 
 import re
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from evaluator.results import systems_of
 from evaluator.sheets import MACRO_F1, PEARSON
-from spanscore.cli import figure
+from spanscore.io.text import figure
 
 Grid = list[list[str]]
 ALPHA = 0.05
 
 
-def with_interval(system: Mapping[str, Any], name: str) -> str:
-    bounds = system["intervals"][name]
-    return figure(system["scores"][name]) + (f" [{bounds[0]:.3f}, {bounds[1]:.3f}]" if bounds else "")
+def with_interval(system: Mapping[str, Any], name: str, digits: int = 4) -> str:
+    bounds = ", ".join(figure(bound, digits if digits < 4 else digits - 1) for bound in system["intervals"][name] or ())
+    return figure(system["scores"][name], digits) + f" [{bounds}]" * bool(bounds)
 
 
-def score_grid(result: Mapping[str, Any]) -> Grid:
+def score_grid(result: Mapping[str, Any], digits: int = 4) -> Grid:
     systems, patents = systems_of(result), result["task"] == "uspppm"
     names = list(systems[0]["scores"])
-    grid = [["System", PEARSON.name, "Mean squared error"] if patents else [MACRO_F1.name, *names]]
+
+    def last(scores: Sequence[Any], error: float | None = None) -> list[str]:
+        """The column after the scores: the squared error, or the mean over several levels."""
+        if patents or len(names) == 1:
+            return ["" if error is None else figure(error, digits)] * patents
+        return [figure(None if None in scores else statistics.fmean(scores), digits)]
+
+    grid = [
+        ["System", PEARSON.name, "Mean squared error"]
+        if patents
+        else [MACRO_F1.name, *names, *["mean"] * (len(names) > 1)]
+    ]
     for system in systems:
-        grid.append([system["name"], *(with_interval(system, name) for name in names)])
-        if patents:
-            grid[-1].append(figure(system["mse"]))
+        cells = [with_interval(system, name, digits) for name in names]
+        grid.append([system["name"], *cells, *last(list(system["scores"].values()), system.get("mse"))])
         for label, values in system.get("slices", {}).items():
-            grid.append(
-                [f"  {label}", *(f"{figure(values[n]['score'])} ({values[n]['pairs']:,} pairs)" for n in names)]
-            )
+            cells = [f"{figure(values[n]['score'], digits)} ({values[n]['pairs']:,} pairs)" for n in names]
+            grid.append([f"  {label}", *cells, *last([values[n]["score"] for n in names])])
     for baseline, scores in result["baselines"].items():
-        grid.append([f"{baseline} baseline", *map(figure, scores.values())])
-        if patents:
-            grid[-1].append(figure(result["baseline_mse"][baseline]))
+        cells, error = (
+            [figure(score, digits) for score in scores.values()],
+            result.get("baseline_mse", {}).get(baseline),
+        )
+        grid.append([f"{baseline} baseline", *cells, *last(list(scores.values()), error)])
     return grid
 
 
-def comparison_grid(result: Mapping[str, Any]) -> Grid:
+def score_frame(result: Mapping[str, Any]) -> Any:
+    import pandas
+
+    rows = []
+    for system in systems_of(result):
+        rows.append(system["scores"] | {key: system[key] for key in ("mean", "mse") if key in system})
+        for name, bounds in system["intervals"].items():
+            rows[-1][f"{name}_low"], rows[-1][f"{name}_high"] = bounds or (None, None)
+    return pandas.DataFrame(rows, pandas.Index([s["name"] for s in systems_of(result)], name="system"), dtype=float)
+
+
+def comparison_grid(result: Mapping[str, Any], digits: int = 4) -> Grid:
     grid = [["Score", "A", "B", "A - B", "p", "p (Holm)", "Better"]]
     for test in result["comparisons"]:
         first, second = (result["systems"][test[side]]["name"] for side in ("first", "second"))
         significant = test["p_holm"] is not None and test["p_holm"] < ALPHA
         verdict = ("A" if test["difference"] > 0 else "B") if significant else "not shown"
-        grid.append([test["score"], first, second, *(figure(test[k]) for k in ("difference", "p", "p_holm")), verdict])
+        values = [figure(test["difference"], digits), figure(test["p"]), figure(test["p_holm"])]
+        grid.append([test["score"], first, second, *values, verdict])
     return grid
 
 
@@ -56,6 +80,12 @@ def notes(result: Mapping[str, Any]) -> list[str]:
     lines = [f"Coverage in {measure.item}s: {coverage}. In brackets: 95% intervals, by bootstrap over {measure.unit}s."]
     if patents:
         lines.append("Pearson r of a constant is undefined; word overlap is the floor to beat.")
+        for system in systems_of(result):
+            unbounded = " It leaves 0 to 1, so it has no squared error." * (system["mse"] is None)
+            lines.append(f"{system['name']}: read the column {system['column']}.{unbounded}")
+    if overlap := result.get("overlap"):
+        counts = ", ".join(f"{name} {own['seen']:,} of {own['total']:,}" for name, own in overlap.items())
+        lines.append(f"Paragraphs or sentences that the training text holds: {counts}.")
     if "comparisons" in result:
         lines.append(f"A system is better where p, corrected for the number of tests, is below {ALPHA}.")
     return [*lines, f"Signature: {result['signature']}"]
@@ -95,7 +125,7 @@ STYLES: dict[str, tuple[Callable[[Grid], str], Callable[[Sequence[str]], str]]] 
 }
 
 
-def render(result: Mapping[str, Any], style: str) -> str:
+def render(result: Mapping[str, Any], style: str, digits: int = 4) -> str:
     table, footer = STYLES[style]
-    grids = [score_grid(result), *([comparison_grid(result)] if "comparisons" in result else [])]
+    grids = [score_grid(result, digits), *([comparison_grid(result, digits)] if "comparisons" in result else [])]
     return "\n\n".join([*map(table, grids), footer(notes(result))])

@@ -9,5 +9,5 @@ from spanscore.model.tokenizer import Tokenizer
 
 
 def layout_of(tokenizer: Tokenizer, recipe: Recipe) -> Layout:
-    kinds = {"pairs": PairLayout, "paragraphs": ParagraphLayout, "windows": WindowLayout}
+    kinds: dict[str, type[Layout]] = {"pairs": PairLayout, "paragraphs": ParagraphLayout, "windows": WindowLayout}
     return kinds[recipe.layout](tokenizer, recipe)

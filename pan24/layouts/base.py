@@ -15,11 +15,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Tokenizing a whole book to read one window of it would take gigabytes.
-CHARACTERS_A_TOKEN = 64
-# Prediction tokenizes this many texts at a time.
-TOGETHER = 1024
-
 
 class Labelled(NamedTuple):
     """A document to train on. A teacher's labels lie between 0 and 1."""

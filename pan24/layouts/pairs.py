@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from evaluator.metrics import Floats
 from evaluator.pan.corpus import Pair
-from pan24.layouts.base import CHARACTERS_A_TOKEN, TOGETHER, Labelled, Layout
+from pan24.layouts.base import Labelled, Layout
 from spanscore.model.examples import UNLABELLED, Example, Span
+from spanscore.model.tokenizer import CHARACTERS_A_TOKEN, TOGETHER
 from spanscore.seeding import uniform
 
 if TYPE_CHECKING:

@@ -9,14 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evaluator.metrics import Floats
-from pan24.layouts.base import CHARACTERS_A_TOKEN, TOGETHER, Labelled, Layout
+from pan24.layouts.base import Labelled, Layout
 from spanscore.model.examples import Example, Span
 
 if TYPE_CHECKING:
     from spanscore.model.network import SpanModel
 
-# Paragraphs are compared with those up to this many places on.
-NEAR = 4
 # These bound the memory that a long document, or a large input, takes.
 _TRAINED_TOGETHER = 16
 _SCORED_TOGETHER = 2**16
@@ -33,15 +31,9 @@ class ParagraphLayout(Layout):
     counted = "paragraphs"
 
     def sequences(self, texts: Sequence[str]) -> Iterator[list[int]]:
-        tokenizer = self.tokenizer
-        room = self.recipe.max_length - len(tokenizer.prefix + tokenizer.suffix)
-        reach = room * CHARACTERS_A_TOKEN
-        for start in range(0, len(texts), TOGETHER):
-            known = tokenizer.encode_all(text[:reach] for text in texts[start : start + TOGETHER])
-            for text in texts[start : start + TOGETHER]:
-                ids = known[text[:reach]]
-                self.cut += len(ids) > room or len(text) > reach
-                yield tokenizer.prefix + ids[:room] + tokenizer.suffix
+        for ids, cut in self.tokenizer.alone(texts, self.recipe.max_length):
+            self.cut += cut
+            yield ids
 
     def for_training(self, documents: Sequence[Labelled], member: str = "", epoch: int = 1) -> Iterator[Example]:
         """Each document, with every pair of its near paragraphs whose label follows from the truth."""
@@ -51,7 +43,8 @@ class ParagraphLayout(Layout):
             kept = [i for i, text in enumerate(texts) if uses[text] == 1 or not self.recipe.unique_pairs]
             for start in range(0, len(kept) - 1, _TRAINED_TOGETHER - 1):
                 group = kept[start : start + _TRAINED_TOGETHER]
-                near = {(i, j): _label(document.changes[i:j]) for i in group for j in group if 0 < j - i <= NEAR}
+                reach = self.recipe.near_pairs
+                near = {(i, j): _label(document.changes[i:j]) for i in group for j in group if 0 < j - i <= reach}
                 if labels := {pair: label for pair, label in near.items() if label is not None}:
                     read = sorted({i for pair in labels for i in pair})
                     parts = list(self.sequences([texts[i] for i in read]))

@@ -5,8 +5,9 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
 from evaluator.metrics import Floats
-from pan24.layouts.base import CHARACTERS_A_TOKEN, TOGETHER, Labelled, Layout
+from pan24.layouts.base import Labelled, Layout
 from spanscore.model.examples import UNLABELLED, Example, Span
+from spanscore.model.tokenizer import CHARACTERS_A_TOKEN, TOGETHER
 from spanscore.seeding import derive, uniform
 
 if TYPE_CHECKING:

@@ -17,10 +17,6 @@ def _one_more(size: int) -> torch.Tensor:
     return torch.eye(size, dtype=torch.float64)[torch.arange(1, size + 1).clamp(max=size - 1)]
 
 
-_LONGER_RUN, _NEXT_COUNT = _one_more(RUN).T, _one_more(COUNTS)
-_NEW_RUN = torch.eye(RUN, dtype=torch.float64)[:, :1]
-
-
 def path_of(changes: Sequence[int]) -> list[tuple[int, int]]:
     """The `y` and `r` of each boundary."""
     path, run = [], 0
@@ -39,11 +35,12 @@ def log_partition(cases: torch.Tensor, counts: torch.Tensor, lengths: torch.Tens
     mass = torch.zeros(len(lengths), RUN, COUNTS, dtype=torch.float64)
     mass[:, 0, 0] = 1
     scale = torch.zeros(len(lengths), dtype=torch.float64)
+    longer_run, next_count, new_run = _one_more(RUN).T, _one_more(COUNTS), torch.eye(RUN).double()[:, :1]
     finished = []
     for step, scores in enumerate(cases[torch.cat(steps)].double().split([len(rows) for rows in steps])):
         top = scores.detach().amax((1, 2))
         stay, change = ((scores - top[:, None, None]).exp()[..., None] * mass[:, None]).unbind(1)
-        mass = _LONGER_RUN @ stay + _NEW_RUN * (change.sum(1, keepdim=True) @ _NEXT_COUNT)
+        mass = longer_run @ stay + new_run * (change.sum(1, keepdim=True) @ next_count)
         total = mass.detach().sum((1, 2))
         mass, scale = mass / total[:, None, None], scale + top + total.log()
         if (going := int((lengths > step + 1).sum())) < len(mass):
@@ -65,8 +62,9 @@ def log_likelihood(
 
 
 def change_probabilities(cases: torch.Tensor, counts: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
-    """For each boundary. The derivative of the log total by a case's score is that case's probability."""
-    with torch.enable_grad():
-        cases = cases.detach().double().requires_grad_()
+    """For each boundary. The derivative of the log partition by a case's score is that case's probability."""
+    # Copies, since a tensor that was made in inference mode can take no part in a derivative.
+    with torch.inference_mode(False), torch.enable_grad():
+        cases, counts, lengths = cases.detach().double().clone().requires_grad_(), counts.clone(), lengths.clone()
         (probabilities,) = torch.autograd.grad(log_partition(cases, counts.detach(), lengths).sum(), cases)
     return probabilities[:, 1].sum(1).clamp(0, 1)

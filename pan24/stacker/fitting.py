@@ -1,12 +1,14 @@
 """Fitting the stacker: its networks on the training documents, and its mixing on held-out ones."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch.nn.functional import cross_entropy
 
 from evaluator.metrics import macro_f1
 from evaluator.pan.corpus import Document
+from evaluator.pan.probabilities import THRESHOLD
 from pan24.recipe import Recipe
 from pan24.stacker import crf
 from pan24.stacker.features import Features, rows_of
@@ -17,18 +19,13 @@ from spanscore.errors import SpanscoreError
 from spanscore.io.progress import Progress
 from spanscore.seeding import derive
 
-# Telling the levels apart is a side job of the hidden layer.
-_LEVEL_LOSS = 0.3
-_FOLDS = 5
 
-
-def _truth(stacker: Stacker, documents: Sequence[Document]) -> tuple[torch.Tensor, torch.Tensor]:
-    path = torch.tensor([step for document in documents for step in crf.path_of(document.changes)])
-    return path, torch.tensor([stacker.levels.index(document.level) for document in documents])
+def _path(documents: Sequence[Document]) -> torch.Tensor:
+    return torch.tensor([step for document in documents for step in crf.path_of(document.changes)])
 
 
 def fit_networks(stacker: Stacker, features: Features, documents: Sequence[Document], recipe: Recipe) -> None:
-    path, levels = _truth(stacker, documents)
+    path, levels = _path(documents), torch.tensor([stacker.levels.index(document.level) for document in documents])
     with Progress("Stacker", recipe.stacker_networks * recipe.stacker_epochs, "epoch") as bar:
         for number in range(recipe.stacker_networks):
             torch.manual_seed(derive(recipe.seed, "stacker", number))
@@ -56,36 +53,47 @@ def _loss(network: Network, features: Features, path: torch.Tensor, levels: torc
     scores, lengths = network(features), features.sizes - 1
     cases = scores.cases[torch.arange(len(path)), levels.repeat_interleave(lengths)]
     likelihood = crf.log_likelihood(cases, scores.counts[torch.arange(len(levels)), levels], lengths, path)
-    loss = (_LEVEL_LOSS * cross_entropy(scores.levels, levels, reduction="sum") - likelihood) / len(path)
+    loss = (
+        network.recipe.stacker_level_loss * cross_entropy(scores.levels, levels, reduction="sum") - likelihood
+    ) / len(path)
     if not loss.isfinite():
         raise SpanscoreError("The stacker's training diverged. Train into a new folder with a lower stacker_rate.")
     return loss
 
 
 def fit_mixing(
-    stacker: Stacker, features: Features, encoder: torch.Tensor, documents: Sequence[Document]
+    stacker: Stacker, features: Features, encoder: torch.Tensor, documents: Sequence[Document], recipe: Recipe
 ) -> dict[str, float | None]:
-    """Set each level's weights and threshold. Returns its macro-F1 with those fitted fold by fold."""
-    path, levels = _truth(stacker, documents)
-    scores = {}
-    for number, evidence in enumerate(stacker.evidence(features, encoder)[0]):
-        own = (levels == number).nonzero()[:, 0]
-        stacker.mixing[number], stacker.thresholds[number] = _fitted(evidence, path, own)
-        scores[stacker.levels[number] or "all"] = _cross_validated(evidence, path, own) if len(own) > 1 else None
+    """Move each level's weights from where they are, and set its threshold. Returns its macro-F1, fold by fold."""
+    path, scores = _path(documents), {}
+    levels = [document.level for document in documents]
+    evidences, shares = stacker.evidence(features, encoder)
+    # A document of a level that the networks do not know counts for the likeliest one.
+    numbers = torch.tensor([stacker.levels.index(level) if level in stacker.levels else -1 for level in levels])
+    numbers = numbers.where(numbers >= 0, shares.argmax(1))
+    called = torch.zeros(len(path), dtype=torch.bool)
+    for number, evidence in enumerate(evidences):
+        if not len(own := (numbers == number).nonzero()[:, 0]):
+            continue
+        fitted = partial(_fitted, evidence, path, stacker.mixing[number].clone(), recipe.stacker_prior)
+        stacker.mixing[number], stacker.thresholds[number] = fitted(own)
+        folds = torch.arange(len(own)) % recipe.stacker_folds
+        for fold in folds.unique():
+            weights, threshold = fitted(own[folds != fold])
+            rows = rows_of(evidence.lengths, own[folds == fold])
+            called[rows] = evidence.of(own[folds == fold]).probabilities(weights) > threshold
+    for level in sorted(set(levels), key=str):
+        own = torch.tensor([number for number, other in enumerate(levels) if other == level])
+        rows = rows_of(features.sizes - 1, own)
+        scores[level or "all"] = macro_f1(path[rows, 0].numpy(), called[rows].numpy()) if len(own) > 1 else None
     return scores
 
 
-def _fitted(evidence: Evidence, path: torch.Tensor, documents: torch.Tensor) -> tuple[torch.Tensor, float]:
+def _fitted(
+    evidence: Evidence, path: torch.Tensor, centre: torch.Tensor, spread: float, documents: torch.Tensor
+) -> tuple[torch.Tensor, float]:
+    if not len(documents):
+        return centre, THRESHOLD
     part = evidence.of(documents)
-    weights = fit_weights(part, path[rows_of(evidence.lengths, documents)])
+    weights = fit_weights(part, path[rows_of(evidence.lengths, documents)], centre, spread)
     return weights, best_threshold(part.probabilities(weights).numpy())
-
-
-def _cross_validated(evidence: Evidence, path: torch.Tensor, documents: torch.Tensor) -> float:
-    folds = torch.arange(len(documents)) % _FOLDS
-    truth, predicted = [], []
-    for fold in folds.unique():
-        weights, threshold = _fitted(evidence, path, documents[folds != fold])
-        predicted.append(evidence.of(documents[folds == fold]).probabilities(weights) > threshold)
-        truth.append(path[rows_of(evidence.lengths, documents[folds == fold]), 0])
-    return macro_f1(torch.cat(truth).numpy(), torch.cat(predicted).numpy())

@@ -45,14 +45,16 @@ def terms_of(features: Features, encoder: torch.Tensor) -> torch.Tensor:
     return torch.cat([terms * near, terms * ~near], 2)[features.places > 0].cumsum(1)
 
 
-def fit_weights(evidence: Evidence, path: torch.Tensor) -> torch.Tensor:
-    """The likeliest weights under a standard normal prior, which keeps a few documents from deciding much."""
-    weights = torch.zeros(WEIGHTS, requires_grad=True)
+def fit_weights(evidence: Evidence, path: torch.Tensor, centre: torch.Tensor, spread: float) -> torch.Tensor:
+    """The likeliest weights under a normal prior, which keeps a few documents from deciding much."""
+    weights = centre.clone().requires_grad_()
     optimiser = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        value = (weights.square().sum() / 2 - crf.log_likelihood(*evidence.mixed(weights), path)) / len(path)
+        value = (
+            ((weights - centre) / spread).square().sum() / 2 - crf.log_likelihood(*evidence.mixed(weights), path)
+        ) / len(path)
         value.backward()
         return value
 

@@ -11,12 +11,7 @@ from pan24.stacker.crf import COUNTS, RUN
 from pan24.stacker.features import SIMILARITIES, Features
 from pan24.stacker.stylometry import STYLE_FEATURES
 
-# A paragraph's kind, such as a moderator's notice, takes this many numbers.
-_KIND = 16
 _PLACE = 5
-_OUTLIER = 4
-# Adam moves every weight equally fast. These factors let few, strong inputs outpace many weak ones.
-_STYLE_PACE, _SIMILARITY_PACE, _TOPIC_PACE, _SHARED_TOPIC_PACE, _TABLE_PACE = 0.35, 3, 2, 8, 8
 
 
 class Scores(NamedTuple):
@@ -34,13 +29,15 @@ class Network(nn.Module):
     def __init__(self, topic_size: int, levels: int, recipe: Recipe) -> None:
         super().__init__()
         inputs, width = 3 * STYLE_FEATURES + 3 * SIMILARITIES, recipe.stacker_width
+        # A paragraph's kind, such as a moderator's notice, takes this many numbers.
+        self.recipe, kinds = recipe, recipe.stacker_kinds
         self.register_buffer("centre", torch.zeros(STYLE_FEATURES + SIMILARITIES))
         self.register_buffer("spread", torch.ones(STYLE_FEATURES + SIMILARITIES))
         self.dropout = nn.Dropout(recipe.stacker_dropout)
-        self.kind = nn.Linear(STYLE_FEATURES + topic_size, _KIND)
-        self.hidden = nn.Linear(inputs + 2 * _KIND, width)
+        self.kind = nn.Linear(STYLE_FEATURES + topic_size, kinds)
+        self.hidden = nn.Linear(inputs + 2 * kinds, width)
         self.pair = nn.Linear(width + inputs + topic_size, 2 * levels)
-        self.place = nn.Sequential(nn.Linear(2 * _KIND + _PLACE, 2 * _KIND), nn.GELU(), nn.Linear(2 * _KIND, levels))
+        self.place = nn.Sequential(nn.Linear(2 * kinds + _PLACE, 2 * kinds), nn.GELU(), nn.Linear(2 * kinds, levels))
         self.level = nn.Linear(2 * width + 1, levels)
         self.by_gap = nn.Parameter(torch.ones(levels, RUN))
         self.by_case = nn.Parameter(torch.zeros(levels, 2, RUN))
@@ -53,15 +50,18 @@ class Network(nn.Module):
         self.spread = torch.cat([table.std(0, correction=0) for table in tables]).clamp(min=1e-3)
 
     def forward(self, features: Features) -> Scores:
+        """Of P paragraphs in D documents and L levels: cases [P - D, L, 2, RUN], counts [D, L, COUNTS]."""
         stylometry = ((features.stylometry - self.centre[:STYLE_FEATURES]) / self.spread[:STYLE_FEATURES]).clamp(
-            -_OUTLIER, _OUTLIER
+            -self.recipe.stacker_clip, self.recipe.stacker_clip
         )
-        kinds = self.kind(self.dropout(torch.cat([stylometry, features.topics * _TOPIC_PACE], 1))).tanh()
+        kinds = self.kind(
+            self.dropout(torch.cat([stylometry, features.topics * self.recipe.stacker_topic_gain], 1))
+        ).tanh()
         j, gap = features.paired.nonzero().T
         i = j - gap - 1
         inputs = self._pair_inputs(features, stylometry, i, j)
         hidden = self.dropout(gelu(self.hidden(torch.cat([inputs, kinds[i] * kinds[j], (kinds[i] + kinds[j]) / 2], 1))))
-        shared = features.topics[i] * features.topics[j] * _SHARED_TOPIC_PACE
+        shared = features.topics[i] * features.topics[j] * self.recipe.stacker_shared_topic_gain
         same, change = self.pair(torch.cat([hidden, inputs, shared], 1)).chunk(2, dim=1)
 
         # Staying in a run scores the new paragraph with each one of that run.
@@ -69,11 +69,14 @@ class Network(nn.Module):
         stay = same.new_zeros(*features.paired.shape, same.shape[1]).index_put((j, gap), same)[after]
         stay = (stay.transpose(1, 2) * self.by_gap).cumsum(2)
         change = change[gap == 0] + self.place(torch.cat([kinds[after - 1], kinds[after], _place(features, after)], 1))
-        cases = torch.stack([stay, change[..., None].expand_as(stay)], dim=2) + self.by_case * _TABLE_PACE
+        cases = (
+            torch.stack([stay, change[..., None].expand_as(stay)], dim=2)
+            + self.by_case * self.recipe.stacker_table_gain
+        )
 
         overall = [_means(near, features.owners[after]), _means(hidden, features.owners[j])]
         levels = self.level(torch.cat([*overall, features.sizes.log()[:, None]], 1))
-        return Scores(cases, (self.by_count * _TABLE_PACE).expand(len(levels), -1, -1), levels)
+        return Scores(cases, (self.by_count * self.recipe.stacker_table_gain).expand(len(levels), -1, -1), levels)
 
     def _pair_inputs(
         self, features: Features, stylometry: torch.Tensor, i: torch.Tensor, j: torch.Tensor
@@ -90,7 +93,9 @@ class Network(nn.Module):
         usual = _means(similarity, owners[j])[owners[j]]
         own = _means(similarity.repeat(2, 1), torch.cat([i, j]))
         similarity = torch.cat([similarity, usual, own[i] + own[j] - 2 * usual], 1)
-        return torch.cat([self.dropout(style * _STYLE_PACE), similarity * _SIMILARITY_PACE], 1)
+        return torch.cat(
+            [self.dropout(style * self.recipe.stacker_style_gain), similarity * self.recipe.stacker_similarity_gain], 1
+        )
 
 
 def _place(features: Features, after: torch.Tensor) -> torch.Tensor:

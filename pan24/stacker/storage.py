@@ -9,12 +9,12 @@ from pan24.recipe import Recipe
 from pan24.stacker.crf import RUN
 from pan24.stacker.features import describe
 from pan24.stacker.model import Stacker
-from pan24.stacker.topics import Topics
 from spanscore.errors import SpanscoreError, first_line
+from spanscore.inference.embedding import Embedder
 from spanscore.io.files import read_json, write_json, write_text
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.store import hub, probes
-from spanscore.store.manifest import MANIFEST, Manifest, Stage
+from spanscore.store.manifest import Manifest, Stage
 from spanscore.store.tensors import read_tensors, write_tensors
 
 _WEIGHTS = "stacker.safetensors"
@@ -32,12 +32,12 @@ def _renamed(tensors: dict[str, torch.Tensor], old: str, new: str) -> dict[str, 
     return {new if name == old else name: tensor for name, tensor in tensors.items()}
 
 
-def _probe(stacker: Stacker, topics: Topics, texts: list[str]) -> list[float]:
+def _probe(stacker: Stacker, topics: Embedder, texts: list[str]) -> list[float]:
     features = describe([texts], topics.of(texts), stacker.idf)
     return stacker.judge(features, torch.full((len(texts), RUN), 0.5), [None])[0].tolist()
 
 
-def save_stacker(stacker: Stacker, topics: Topics, folder: Path) -> None:
+def save_stacker(stacker: Stacker, topics: Embedder, folder: Path) -> None:
     write_tensors(folder / _WEIGHTS, _renamed(stacker.state_dict(), "idf", _STORED_IDF))
     write_text(folder / "tokenizer.json", topics.model.tokenizer.to_json())
     write_json(folder / "config.json", json.loads(topics.model.encoder.config.to_json_string()))
@@ -45,13 +45,12 @@ def save_stacker(stacker: Stacker, topics: Topics, folder: Path) -> None:
     write_json(folder / _SETTINGS, {"levels": stacker.levels, "probe": probe})
 
 
-def load_stacker(folder: Path, manifest: Manifest, stage: Stage, device: torch.device) -> tuple[Stacker, Topics]:
+def load_stacker(folder: Path, manifest: Manifest, stage: Stage, recipe: Recipe) -> tuple[Stacker, Embedder]:
     own = folder / stage.name
     needed = [f"{stage.name}/{name}" for name in (_WEIGHTS, _SETTINGS, "config.json", "tokenizer.json")]
     manifest.require_intact(folder, [*needed, *manifest.files_of(stage)])
-    recipe = Recipe.from_dict(manifest.members[0].recipe, str(folder / MANIFEST))
     tokenizer, settings = Tokenizer.from_file(own / "tokenizer.json"), read_json(own / _SETTINGS)
-    topics = Topics(hub.locate_base(folder, stage.base), own / "config.json", tokenizer, recipe, device)
+    topics = Embedder(hub.locate_base(folder, stage.base), own / "config.json", tokenizer, recipe.topic_length)
     stacker = Stacker(topics.size, settings["levels"], recipe)
     try:
         stacker.load_state_dict(_renamed(read_tensors(own / _WEIGHTS)[0], _STORED_IDF, "idf"))

@@ -8,6 +8,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+from evaluator.pan.editions import DEFAULT_YEAR, EDITIONS
 from evaluator.pan.layout import PROBLEM, find
 from pan24.prediction import bundle
 from pan24.solutions import verify
@@ -23,13 +24,16 @@ log = logging.getLogger(__name__)
 _FORMAT = "multi-author-writing-style-analysis-solutions"
 
 
-def _mount(source: StrPath, target: Path, split: str | None, level: str | None) -> None:
-    """TIRA's layout: `LEVEL/SPLIT/problem-N.txt`, read-only and with no truth."""
+def _mount(source: StrPath, target: Path, split: str | None, level: str | None, *, flat: bool) -> None:
+    """TIRA's layout: `LEVEL/SPLIT/problem-N.txt`, or one level `flat`, read-only and with no truth."""
     with open_source(source) as entries:
-        for collection in find(entries, source, PROBLEM, split=split, level=level):
-            if collection.level is None:
+        collections = find(entries, source, PROBLEM, split=split, level=level)
+        if flat and len(collections) > 1:
+            raise UsageError(f"{source}: has several levels, and this year's runs have one each. Give --level.")
+        for collection in collections:
+            if collection.level is None and not flat:
                 raise UsageError(f"{source}: names no level, and TIRA's input always has one. Give --level.")
-            folder = target / collection.level / "test"
+            folder = target if flat else target / str(collection.level) / "test"
             folder.mkdir(parents=True)
             for name, entry in collection.files.items():
                 (folder / PROBLEM.name(name)).write_bytes(entry.read(limits.TABLE_BYTES))
@@ -50,27 +54,36 @@ def _run(command: str, root: Path) -> int:
     return subprocess.run([*cut, "sh", "-c", f"sleep .1; {command}"], cwd=root / "cwd", env=environment).returncode
 
 
-def rehearse(checkout: Path, source: StrPath | None, model: StrPath, split: str | None, level: str | None) -> int:
+def rehearse(
+    checkout: Path,
+    source: StrPath | None,
+    model: StrPath,
+    split: str | None,
+    level: str | None,
+    year: int | None = None,
+) -> int:
     """Run the submission's command, then our verifier and TIRA's format check. Returns the number of solutions."""
-    submission = Submission.read(checkout)
+    submission, flat = Submission.read(checkout), EDITIONS[year or DEFAULT_YEAR].flat
     try:
         from tira.check_format import check_format
     except ImportError as error:
         raise SpanscoreError("The rehearsal needs TIRA's format check. Run `pip install '.[tira]'`.") from error
     if source is None:
         source, split = checkout / "examples/pan24", split or "validation"
+        level = level or ("hard" if flat else None)
     with tempfile.TemporaryDirectory(prefix="spanscore-") as scratch:
         root = Path(scratch)
-        _mount(source, root / "input", split, level)
+        _mount(source, root / "input", split, level, flat=flat)
         bundle(model, root / "model")
         for name in ("output", "cwd"):
             (root / name).mkdir()
         if code := _run(submission.command, root):
             raise SpanscoreError(f"`{submission.command}` exited with code {code}. TIRA would not tell you.")
         count = verify(root / "input", root / "output", keep_blank_lines=True)
-        # The check looks for level names in the whole path, so it is given a short one.
+        # The check wants one level's name in each path, and looks in all of it, so it is given a short one.
+        checked = (root / "output").rename(root / "hard") if flat else root / "output"
         with contextlib.chdir(root):
-            status, message = check_format(Path("output"), _FORMAT)
+            status, message = check_format(Path(checked.name), _FORMAT)
     if status.name != "OK":
         raise SpanscoreError(f"TIRA's format check, which wants three problems or more, failed: {message}")
     return count

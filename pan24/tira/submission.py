@@ -2,18 +2,18 @@
 
 import shlex
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from evaluator.pan.editions import DEFAULT_YEAR, EDITIONS
 from evaluator.pan.layout import LEVELS
-from pan24.model import open_finished
-from pan24.prediction import SHIPPED
-from pan24.recipe import TASK
-from spanscore.errors import SpanscoreError
-from spanscore.inference.ensemble import model_folder
+from pan24.model import Model
+from pan24.recipe import SHIPPED
+from spanscore.errors import SpanscoreError, UsageError
 from spanscore.io.files import StrPath, read_json
+from spanscore.store.catalogue import names
 
 # The one folder of models that .dockerignore lets into a build.
 MODELS = "models"
@@ -42,6 +42,17 @@ class Submission:
             raise SpanscoreError(f"{path}: TIRA wraps the command in double quotes, so it must hold none.")
         return submission
 
+    def of(self, year: int | None, task: str | None, dataset: str | None) -> "Submission":
+        """For another year, or other names."""
+        named = EDITIONS[year] if year else self
+        if not (task := task or named.task) or not (dataset := dataset or named.dataset):
+            raise UsageError(f"We have no source for TIRA's names of {year}. Give --task and --dataset from its page.")
+        return replace(self, task=task, dataset=dataset)
+
+
+def shipped_for(year: int | None) -> str:
+    return "sentences" if EDITIONS[year or DEFAULT_YEAR].unit == "sentence" else "default"
+
 
 class Need(NamedTuple):
     """`fault` is None when the need is met, and otherwise says what to do."""
@@ -68,13 +79,14 @@ def _in_context(checkout: Path, model: StrPath) -> str | None:
 
 def _model_fault(checkout: Path, model: StrPath) -> str | None:
     try:
-        folder = model_folder(model, SHIPPED, TASK)
-        manifest = open_finished(folder)
+        folder, manifest = (opened := Model(model)).folder, opened.manifest
         manifest.require_intact(folder, manifest.files)
     except SpanscoreError as error:
         return str(error)
-    if model != "default" and not _in_context(checkout, model):
+    if folder.parent != SHIPPED and not _in_context(checkout, model):
         return f"The build cannot see {model}. Move it into {checkout / MODELS}."
+    if len((_in_context(checkout, model) or "").split()) > 1:
+        return f"tira-cli splits its build arguments at spaces. Give {model} a name without one."
     routes = {member.route for member in manifest.members}
     if None not in routes and (lacking := [level for level in LEVELS if level not in routes]):
         return f"{model} has no model for {', '.join(lacking)}, and TIRA gives all three levels. Train the rest."
@@ -99,7 +111,8 @@ def commands(submission: Submission, checkout: Path, model: StrPath, engine: str
     """Shell lines for each way to submit."""
     build = list(_DOCKER_FORMAT if engine == "docker" else ("--format", "docker"))
     if model != "default":
-        build += ["--build-arg", f"MODEL={_in_context(checkout, model) or f'{MODELS}/{Path(model).name}'}"]
+        inside = model if model in names(SHIPPED) else f"{MODELS}/{Path(model).name}"
+        build += ["--build-arg", f"MODEL={_in_context(checkout, model) or inside}"]
     code = ["tira-cli", "code-submission", "--path", str(checkout), "--task", submission.task]
     code += ["--dataset", submission.dataset, "--command", submission.command, "--build-args", " ".join(build)]
     image = [engine, "build", "--platform", "linux/amd64", *build, "-t", _IMAGE, str(checkout)]

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,10 +26,18 @@ def quota(cgroup: Path = _CGROUP) -> int | None:
     return None
 
 
-def follow_quota(cgroup: Path = _CGROUP) -> None:
+@contextmanager
+def within_quota(cgroup: Path = _CGROUP) -> Iterator[None]:
     """torch counts the host's cores, and threads past the quota only get each other throttled."""
-    if "OMP_NUM_THREADS" not in os.environ and (cores := quota(cgroup)) and cores < torch.get_num_threads():
-        torch.set_num_threads(cores)
+    threads = torch.get_num_threads()
+    if "OMP_NUM_THREADS" in os.environ or not (cores := quota(cgroup)) or cores >= threads:
+        yield
+        return
+    torch.set_num_threads(cores)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

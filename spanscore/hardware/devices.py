@@ -1,8 +1,7 @@
 """Choosing a device and a precision, and coping with a full GPU."""
 
-import ctypes
 import logging
-import platform
+import os
 import re
 from collections.abc import Callable
 from typing import TypeVar
@@ -10,18 +9,21 @@ from typing import TypeVar
 import torch
 
 from spanscore.errors import SpanscoreError, UsageError, first_line
-from spanscore.hardware.cores import follow_quota
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# Below this width the products are too small a part of the work to repay the rounding.
+_NARROW = 256
 
 
 def choose_device(name: str = "auto") -> torch.device:
     """Resolve `auto`, `cpu`, `cuda[:N]` or `mps`. Only `auto` falls back, and it says so."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?|mps", name):
         raise UsageError(f"'{name}' is not a device. Use auto, cpu, cuda, cuda:N or mps.")
-    follow_quota()
+    if name in ("auto", "cuda") and "LOCAL_RANK" in os.environ and torch.cuda.is_available():
+        # Each rank of torchrun has a GPU of its own, and would leave a context on any other that it probed.
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     if name != "auto":
         if fault := _fault(name):
             raise SpanscoreError(f"Device {name} does not work: {fault}. Use --device cpu.")
@@ -40,37 +42,28 @@ def _fault(name: str) -> str | None:
     try:
         ones = torch.ones(2, 2, device=name)
         (ones @ ones).sum().item()
-    except (RuntimeError, AssertionError) as error:
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
         return first_line(error)
     return None
 
 
-def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
-    """`auto` is bf16 from Ampere on, fp16 on Volta and Turing, and float32 elsewhere."""
+def choose_precision(precision: str, device: torch.device, width: int, *, training: bool) -> str:
+    """What `auto` means for an encoder of that hidden size.
+
+    Tensor cores predict in fp16, which is as fast as bf16 and finer, and train in bf16 from Ampere on.
+    A CPU uses bf16 if it has instructions for it.
+    """
     if precision != "auto":
-        return DTYPES[precision]
-    generation = torch.cuda.get_device_capability(device)[0] if device.type == "cuda" else 0
-    return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else torch.float32
-
-
-def prediction_precision(device: torch.device) -> str:
-    """On tensor cores fp16, which is as fast as bf16 and finer. On a CPU bf16, if it has instructions for it."""
+        return precision
     if device.type == "cuda":
-        return "fp16" if torch.cuda.get_device_capability(device)[0] >= 7 else "fp32"
-    return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back to the kernel, which must zero it again every step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
+        generation = torch.cuda.get_device_capability(device)[0]
+        if training or width >= _NARROW:
+            return "bf16" if training and generation >= 8 else "fp16" if generation >= 7 else "fp32"
+    return "bf16" if device.type == "cpu" and width >= _NARROW and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
 class TokenBudget:
-    """The padded tokens that one pass may hold. It halves when the GPU runs out of memory."""
+    """The padded tokens that one micro-batch may hold. It halves when the GPU runs out of memory."""
 
     def __init__(self, tokens: int) -> None:
         self.tokens = tokens
@@ -80,7 +73,10 @@ class TokenBudget:
         while True:
             try:
                 return work(self.tokens)
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                # MPS has no error class of its own for this.
+                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+                    raise
                 if self.tokens <= longest:
                     raise SpanscoreError(
                         f"Out of GPU memory on one sequence of {longest} tokens. Use --device cpu or, in training, "
@@ -89,4 +85,4 @@ class TokenBudget:
             # Outside the handler, whose traceback holds the failed pass's tensors.
             torch.cuda.empty_cache()
             self.tokens //= 2
-            log.warning("Out of GPU memory: going on with %d tokens a pass.", self.tokens)
+            log.warning("Out of GPU memory: going on with %d tokens a micro-batch.", self.tokens)

@@ -25,6 +25,8 @@ class _Linear(nn.Linear):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if self.training or torch.is_grad_enabled() or not input.is_cpu or torch.is_autocast_enabled("cpu"):
             return super().forward(input)
+        if input.dtype != torch.float32:
+            return super().forward(input)
         return linear(input, self.weight, self.bias)
 
 

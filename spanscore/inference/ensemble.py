@@ -1,69 +1,89 @@
-"""Prediction with a model folder: the weighted mean of its members, loaded one at a time."""
+"""The loaded model: a folder's members, and the weighted mean of what they say."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spanscore.errors import SpanscoreError, UsageError
+from spanscore.errors import SpanscoreError
 from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath
-from spanscore.recipe import Recipe
-from spanscore.store.manifest import MANIFEST, Manifest, Member
+from spanscore.recipe import R
+from spanscore.store.card import CARD
+from spanscore.store.catalogue import model_folder
+from spanscore.store.manifest import MANIFEST, Member, Stage, open_model
 
 if TYPE_CHECKING:
     from spanscore.model.network import SpanModel
 
-R = TypeVar("R", bound=Recipe)
 
+class Ensemble(Generic[R]):
+    """A task's subclass names the task and adds its ways to score. No weights are read until they are needed.
 
-def model_folder(model: StrPath, shipped: Path, task: str) -> Path:
-    """`default` names the model inside the package; write `./default` for a folder of that name."""
-    if model != "default":
-        return Path(model)
-    if not shipped.is_dir():
-        raise UsageError(f"This release ships no {task} model. Train one with `{task} train` and give it with -m.")
-    return shipped
-
-
-def open_model(folder: Path, task: str) -> Manifest:
-    """The manifest of a folder that has something to predict with."""
-    manifest = Manifest.read(folder, task)
-    if not manifest.members:
-        raise SpanscoreError(f"{folder}: training has not finished. Run the same `{task} train` command to resume.")
-    return manifest
-
-
-def predict_items(
-    folder: Path,
-    manifest: Manifest,
-    recipe_type: type[R],
-    routes: Sequence[str | None],
-    score: Callable[[Member, R, "SpanModel", Sequence[int]], NDArray[np.float64]],
-    runtime: Runtime,
-) -> NDArray[np.float64]:
-    """Score one input for each of `routes`. A member with no route serves them all.
-
-    `score` is given a member and the numbers of the inputs that it serves.
+    Until `load` is called, only one base encoder is in memory at a time, and none stays.
     """
-    from spanscore.store.members import load_member
 
-    totals, weights = np.zeros(len(routes)), np.zeros(len(routes))
-    for member in manifest.members:
-        served = [number for number, route in enumerate(routes) if member.route in (None, route)]
-        if not served:
-            continue
-        recipe = recipe_type.from_dict(member.recipe, str(folder / MANIFEST))
-        if not (model := runtime.loaded.get(member.name)):
-            model = load_member(folder, manifest, member, recipe, runtime.device)
-            runtime.prepare(model, str(folder / member.name))
-            if runtime.keep_loaded:
-                runtime.loaded[member.name] = model
-        totals[served] += member.weight * score(member, recipe, model, served)
-        weights[served] += member.weight
-        del model
-    if not weights.all():
-        raise SpanscoreError(f"{folder}: no member serves '{routes[int(weights.argmin())]}'.")
-    return totals / weights
+    task: ClassVar[str]
+    shipped: ClassVar[Path]
+    recipe_type: type[R]
+
+    def __init__(self, model: StrPath, runtime: Runtime | None = None) -> None:
+        self.folder = model_folder(model, self.shipped)
+        self.manifest = open_model(self.folder, self.task)
+        self.runtime = runtime or Runtime()
+        self._kept: dict[str, SpanModel] = {}
+
+    def __repr__(self) -> str:
+        return f"<{self.task} model {self.folder}: {', '.join(part.name for part in self.manifest.parts)}>"
+
+    @property
+    def card(self) -> str:
+        """The model card, in Markdown."""
+        return (self.folder / CARD).read_text(encoding="utf-8")
+
+    def recipe_of(self, part: Member | Stage) -> R:
+        return self.recipe_type.from_dict(part.recipe or self.manifest.recipe or {}, str(self.folder / MANIFEST))
+
+    def load(self) -> Self:
+        """Load and check every member now, and keep it."""
+        self._kept = self._kept or {member.name: network for member, network in self.networks(self.manifest.members)}
+        return self
+
+    def networks(self, members: Sequence[Member]) -> Iterator[tuple[Member, "SpanModel"]]:
+        if self._kept:
+            yield from ((member, self._kept[member.name]) for member in members)
+            return
+        from spanscore.store.members import load_members, sharing_a_base
+
+        # The int8 back end converts merged weights, which members cannot share.
+        apart = self.runtime.backend == "int8"
+        for group in [[member] for member in members] if apart else sharing_a_base(self.manifest, members):
+            with self.runtime.loading():
+                described = [(member, self.recipe_of(member)) for member in group]
+                networks = load_members(self.folder, self.manifest, described, self.runtime.device)
+                self.runtime.prepare({str(self.folder / m.name): n for m, n in zip(group, networks, strict=True)})
+            yield from zip(group, networks, strict=True)
+            del networks
+
+    def average(
+        self,
+        routes: Sequence[str | None],
+        score: Callable[[Member, "SpanModel", Sequence[int]], NDArray[np.float64]],
+        members: Sequence[Member] | None = None,
+    ) -> NDArray[np.float64]:
+        """Score one input for each of `routes`. A member with no route serves them all.
+
+        `score` is given a member and the numbers of the inputs that it serves.
+        """
+        members = self.manifest.members if members is None else members
+        served = {m.name: [number for number, route in enumerate(routes) if m.route in (None, route)] for m in members}
+        totals, weights = np.zeros(len(routes)), np.zeros(len(routes))
+        for member, network in self.networks([member for member in members if served[member.name]]):
+            totals[served[member.name]] += member.weight * score(member, network, served[member.name])
+            weights[served[member.name]] += member.weight
+            del network
+        if not weights.all():
+            raise SpanscoreError(f"{self.folder}: no member serves '{routes[int(weights.argmin())]}'.")
+        return totals / weights

@@ -1,36 +1,37 @@
 """Prediction with the encoder's weights in 16 bits. The head stays in float32."""
 
 import logging
+from collections.abc import Mapping
 
 import torch
 
-from spanscore.hardware.devices import DTYPES, prediction_precision
+from spanscore.hardware.devices import DTYPES, choose_precision
 from spanscore.inference.drift import DriftGate
 from spanscore.model.network import SpanModel
 
 log = logging.getLogger(__name__)
 
-# Below this width the products are too small a part of the work to repay the rounding.
-_NARROW = 256
 
-
-def convert(model: SpanModel, precision: str, where: str) -> None:
+def convert(models: Mapping[str, SpanModel], precision: str) -> None:
     """A model that drifts stays in float32 under `auto`, with a warning, and is refused otherwise."""
-    chosen = prediction_precision(model.device) if precision == "auto" else precision
-    if chosen == "fp32" or (precision == "auto" and model.encoder.config.hidden_size < _NARROW):
-        return
-    gate, parameters = DriftGate(model), list(model.encoder.parameters())
-    exact = [parameter.data for parameter in parameters]
-    _assign(parameters, [weight.to(DTYPES[chosen]) for weight in exact])
-    if (drift := gate.measure(model)).passes:
-        log.info("%s: in %s, %s.", where, chosen, drift)
-        return
-    if precision != "auto":
-        raise drift.refusal(where, chosen, "--precision fp32")
-    log.warning("%s: in %s, %s, so it runs in fp32.", where, chosen, drift)
-    _assign(parameters, exact)
-
-
-def _assign(parameters: list[torch.nn.Parameter], weights: list[torch.Tensor]) -> None:
-    for parameter, weight in zip(parameters, weights, strict=True):
-        parameter.data = weight
+    # By their place in memory, so that weights that members share stay shared.
+    rounded: dict[int, torch.Tensor] = {}
+    originals = []  # held, so that no place is used twice
+    for where, model in models.items():
+        chosen = choose_precision(precision, model.device, model.encoder.config.hidden_size, training=False)
+        if chosen == "fp32":
+            continue
+        gate, exact = DriftGate(model), {parameter: parameter.data for parameter in model.encoder.parameters()}
+        originals.append(exact)
+        for parameter, weight in exact.items():
+            if weight.data_ptr() not in rounded:
+                rounded[weight.data_ptr()] = weight.to(DTYPES[chosen])
+            parameter.data = rounded[weight.data_ptr()]
+        if (drift := gate.measure(model)).passes:
+            log.info("%s: in %s, %s.", where, chosen, drift)
+        elif precision != "auto":
+            raise drift.refusal(where, chosen, "--precision fp32")
+        else:
+            log.warning("%s: in %s, %s, so it runs in fp32.", where, chosen, drift)
+            for parameter, weight in exact.items():
+                parameter.data = weight

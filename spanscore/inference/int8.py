@@ -40,13 +40,14 @@ _SIZING_TEXTS = (
 class Int8Linear(nn.Module):
     """`reach` is the largest size that each input has been seen to take.
 
-    A pass's tokens share one scale, unless `by_token` gives each its own: slower, with about half the error.
+    A micro-batch's tokens share one scale, unless `by_token` gives each its own: slower, with about half the error.
     """
 
     def __init__(self, linear: nn.Linear, reach: torch.Tensor, *, by_token: bool = False) -> None:
         super().__init__()
         weight = linear.weight.detach()
-        # A few inputs are far larger than the rest. The weights take over a part of that range.
+        # A few inputs are far larger than the rest. SmoothQuant (Xiao et al., 2023) moves a part of that
+        # range into the weights.
         shrink = (weight.abs().amax(0).clamp(min=1e-6) / reach.clamp(min=reach.mean() + 1e-6)).sqrt()
         weight = weight / shrink
         step = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_STEPS
@@ -81,7 +82,7 @@ class Int8Linear(nn.Module):
         )
         versions = [make.make_opsetid("", 17), make.make_opsetid(_DOMAIN, 1)]
         options = onnxruntime.SessionOptions()
-        # Whole passes run side by side instead, since this pool and torch's would fight over the cores.
+        # Whole micro-batches run side by side instead, since this pool and torch's would fight over the cores.
         options.intra_op_num_threads = 1
         # Each of the many sessions would keep an arena of its own.
         options.enable_cpu_mem_arena = False

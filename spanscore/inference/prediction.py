@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from spanscore.errors import SpanscoreError
-from spanscore.hardware.cores import parallel_map
+from spanscore.hardware.cores import parallel_map, within_quota
 from spanscore.hardware.devices import TokenBudget
 from spanscore.io.progress import Progress
 from spanscore.model.batching import Batch, under_budget
@@ -19,7 +19,7 @@ from spanscore.model.network import SpanModel, contrast
 
 Number = TypeVar("Number", bound=np.floating)
 
-# A CPU is fastest while a pass fits its cache; a GPU wants all the work that it can get.
+# A CPU is fastest while a micro-batch fits its cache; a GPU wants all the work that it can get.
 _CPU_TOKENS = 1024
 _GPU_TOKENS = 32768
 # Examples are sorted this many at a time, so that memory does not grow with the input.
@@ -78,6 +78,8 @@ def _average(
         return budget.run(partial(micro_batches, batch), len(batch[0].ids))
 
     budget = TokenBudget(batch_tokens or (_CPU_TOKENS if model.device.type == "cpu" else _GPU_TOKENS))
+    tokens, shared = budget.tokens, model.accelerator
+    rank, ranks = (shared.process_index, shared.num_processes) if shared else (0, 1)
     counts = np.zeros(len(totals))
     model.eval()
 
@@ -93,10 +95,10 @@ def _average(
                     counts[span.item] += 1
 
     stream = iter(examples)
-    with Progress(label, len(totals), "item") as bar:
+    with within_quota(), Progress(label, len(totals), "item", shown=not rank) as bar:
         window = list(islice(stream, _WINDOW))
         while window:
-            batches = under_budget(window, budget.tokens)
+            batches = under_budget(window, tokens)[rank::ranks]
             queued = []
             for results in parallel_map(run, batches) if model.parallel else map(run, batches):
                 if model.device.type == "cpu":
@@ -107,6 +109,8 @@ def _average(
             window = list(islice(stream, _WINDOW))
             if queued:
                 collect(queued)
+    for sums in (totals, counts) if ranks > 1 else ():
+        sums[:] = shared.reduce(torch.from_numpy(sums).to(model.device), "sum").cpu().numpy()
     if not counts.all():
         raise ValueError(f"item {counts.argmin()} has no span")
     np.divide(_finite(totals).T, counts, out=totals.T)

@@ -1,6 +1,8 @@
 """Where and how a model predicts. Imports torch only once it is used."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,15 +22,16 @@ class Runtime:
     device_name: str = "auto"
     batch_tokens: int | None = None
     backend: str = "torch"
-    precision: str = "fp32"
-    keep_loaded: bool = False
-    loaded: dict[str, "SpanModel"] = field(default_factory=dict)
+    precision: str = "auto"
 
     def __post_init__(self) -> None:
-        if self.backend not in BACKENDS:
-            raise UsageError(f"'{self.backend}' is not a back end. {suggestion(self.backend, BACKENDS)}")
+        for value, known, what in ((self.backend, BACKENDS, "back end"), (self.precision, PRECISIONS, "precision")):
+            if value not in known:
+                raise UsageError(f"'{value}' is not a {what}. {suggestion(value, known)}")
         if self.backend == "int8" and self.device_name not in ("auto", "cpu"):
             raise UsageError(f"The int8 back end runs on the CPU, not on {self.device_name}. Drop one of the two.")
+        if self.backend == "int8" and self.precision not in ("auto", "fp32"):
+            raise UsageError(f"The int8 back end does not run in {self.precision}. Drop one of the two.")
 
     @cached_property
     def device(self) -> "torch.device":
@@ -36,13 +39,24 @@ class Runtime:
 
         return choose_device("cpu" if self.backend == "int8" else self.device_name)
 
-    def prepare(self, model: "SpanModel", where: str) -> None:
-        """Put a loaded and checked model on the back end."""
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """New modules draw random weights, which must not move the caller's generator, whatever its mode."""
+        import torch
+
+        from spanscore.hardware.cores import within_quota
+
+        with torch.random.fork_rng([]), torch.inference_mode(False), within_quota():
+            yield
+
+    def prepare(self, models: Mapping[str, "SpanModel"]) -> None:
+        """Put loaded and checked models, by the names that messages give them, on the back end."""
         if self.backend == "int8":
             from spanscore.inference.int8 import convert
 
-            convert(model, where)
+            for where, model in models.items():
+                convert(model, where)
         else:
             from spanscore.inference import half
 
-            half.convert(model, self.precision, where)
+            half.convert(models, self.precision)

@@ -1,64 +1,36 @@
-"""A lock between processes that dies with its holder and leaves no file behind."""
+"""A lock between processes that dies with its holder."""
 
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import filelock
 
-class BusyError(Exception):
-    """Another process holds the lock."""
-
-
-if sys.platform == "win32":
-    import filelock
-
-    @contextmanager
-    def _held(path: Path, *, wait: bool) -> Iterator[None]:
-        try:
-            lock = filelock.FileLock(path).acquire(blocking=wait)
-        except filelock.Timeout:
-            raise BusyError(path) from None
-        with lock:
-            yield
-
-else:
-    import fcntl
-
-    # filelock keeps its file on POSIX, and a finished model folder holds no strays.
-    @contextmanager
-    def _held(path: Path, *, wait: bool) -> Iterator[None]:
-        while True:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                handle = path.open("a")
-            except FileNotFoundError:
-                continue
-            with handle:
-                try:
-                    fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-                except BlockingIOError:
-                    raise BusyError(path) from None
-                # The holder before us removes the file; a lock on the removed one guards nothing.
-                try:
-                    current = os.path.samestat(os.fstat(handle.fileno()), path.stat())
-                except FileNotFoundError:
-                    continue
-                if current:
-                    try:
-                        yield
-                    finally:
-                        path.unlink(missing_ok=True)
-                    return
+from spanscore.errors import SpanscoreError
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Hold `path`. Its folder is made on demand and removed when it is left empty."""
+def locked(path: Path, busy: str | None = None) -> Iterator[None]:
+    """Hold `path`. If another process does, wait for it or, given the message `busy`, fail with that."""
     try:
-        with _held(path, wait=wait):
-            yield
+        held = _acquired(path, wait=busy is None)
+    except filelock.Timeout:
+        raise SpanscoreError(busy) from None
+    try:
+        yield
     finally:
+        # A finished model folder holds no strays. filelock tries again if the file that it locked is gone.
+        with suppress(OSError):
+            path.unlink()
+        held.release()
         with suppress(OSError):
             path.parent.rmdir()
+
+
+def _acquired(path: Path, *, wait: bool) -> filelock.BaseFileLock:
+    lock = filelock.FileLock(path)
+    while not lock.is_locked:
+        # The last holder may remove the folder just as it is entered.
+        with suppress(FileNotFoundError):
+            lock.acquire(blocking=wait)
+    return lock

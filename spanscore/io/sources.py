@@ -13,15 +13,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from spanscore.errors import SpanscoreError, first_line
 from spanscore.io import limits
-from spanscore.io.files import StrPath
+from spanscore.io.files import StrPath, require_plain_file
 
-_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
-# zipfile raises RuntimeError for a password and for a compression method that it lacks.
-_READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
+# zipfile raises RuntimeError for a password. The last three come from sizes and names that a damaged header claims.
+_READ_ERRORS = (
+    *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
+    *(ValueError, OverflowError, MemoryError),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +51,7 @@ class Entry:
 
 
 def is_archive(path: Path) -> bool:
-    return path.is_file() and path.name.lower().endswith((".zip", *_TAR_SUFFIXES))
+    return path.is_file() and path.name.lower().endswith(ARCHIVE_SUFFIXES)
 
 
 @contextmanager
@@ -73,7 +76,7 @@ def open_source(source: StrPath) -> Iterator[list[Entry]]:
         yield sorted(entries, key=lambda entry: entry.parts)
 
 
-def _is_litter(name: str) -> bool:
+def is_litter(name: str) -> bool:
     return name == "__MACOSX" or (name.startswith(".") and name != "..")
 
 
@@ -88,6 +91,7 @@ def _head(opener: Callable[[], IO[bytes]], size: int) -> bytes:
 
 
 def _file_head(path: str, size: int) -> bytes:
+    require_plain_file(path)
     return _head(lambda: open(path, "rb"), size)
 
 
@@ -101,17 +105,17 @@ def _folder(root: Path) -> Iterator[Entry]:
         # A link back to a folder above would be walked for ever.
         above = {root.joinpath(*parts[:depth]).resolve() for depth in range(len(parts) + 1)}
         subfolders[:] = [
-            name for name in subfolders if not _is_litter(name) and Path(folder, name).resolve() not in above
+            name for name in subfolders if not is_litter(name) and Path(folder, name).resolve() not in above
         ]
         for name in names:
-            if not _is_litter(name):
+            if not is_litter(name):
                 file = os.path.join(folder, name)
                 yield Entry((*parts, name), file, partial(_file_head, file))
 
 
 def _member_parts(name: str) -> tuple[str, ...]:
     parts = PurePosixPath(name.replace("\\", "/")).parts
-    return () if any(map(_is_litter, parts)) else parts
+    return () if any(map(is_litter, parts)) else parts
 
 
 def _check_expansion(path: Path, files: int, size: int) -> None:
@@ -125,18 +129,26 @@ def _check_expansion(path: Path, files: int, size: int) -> None:
 def _zip(path: Path, archive: zipfile.ZipFile) -> Iterator[Entry]:
     members = archive.infolist()
     _check_expansion(path, len(members), sum(member.file_size for member in members))
+    # The directory has no checksum: a damaged name or length in it would hide files, unless all are opened.
+    for member in members:
+        if b"PK\x01\x02" in member.comment + member.extra:
+            raise zipfile.BadZipFile("its directory is damaged")
+        archive.open(member).close()
     for member in members:
         if not member.is_dir() and (parts := _member_parts(member.filename)):
             yield Entry(parts, f"{path}:{member.filename}", partial(_head, partial(archive.open, member)))
 
 
-def _prefix(data: bytes, size: int) -> bytes:
-    return data[:size]
+def held(parts: tuple[str, ...], data: bytes, where: str = "") -> Entry:
+    """A file that is already in memory."""
+    return Entry(parts, where or "/".join(parts), lambda size: data[:size])
 
 
 def _tar(path: Path, archive: tarfile.TarFile) -> Iterator[Entry]:
     size = 0
     for count, member in enumerate(archive, 1):
+        if member.size < 0:
+            raise tarfile.ReadError("a header is damaged")
         size += member.size
         _check_expansion(path, count, size)
         parts = _member_parts(member.name)
@@ -145,9 +157,15 @@ def _tar(path: Path, archive: tarfile.TarFile) -> Iterator[Entry]:
         where = f"{path}:{member.name}"
         if member.isfile() and (handle := archive.extractfile(member)):
             # A compressed tar cannot seek, so its files are read as they pass.
-            yield Entry(parts, where, partial(_prefix, handle.read()))
+            yield held(parts, handle.read(), where)
         else:
             yield Entry(parts, where, _refuse_link)
+    # tarfile takes a cut or a damaged header for the end, and stops before the checksum of the compression.
+    stream: Any = archive.fileobj
+    stream.seek(archive.offset)
+    rest = stream.read(limits.TAR_PADDING + 1)
+    if not tarfile.BLOCKSIZE <= len(rest) <= limits.TAR_PADDING or rest.strip(b"\0"):
+        raise tarfile.ReadError("it is cut short or damaged")
 
 
 def _refuse_link(size: int) -> bytes:

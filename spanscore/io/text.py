@@ -1,52 +1,43 @@
-"""Bytes to text, for the encodings that editors and spreadsheets write."""
+"""Bytes to text, for the encodings that editors and spreadsheets write, and scores to text."""
 
-import codecs
 import logging
+import math
+
+from charset_normalizer import from_bytes
 
 from spanscore.errors import SpanscoreError
 
 log = logging.getLogger(__name__)
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+# In order of preference. UTF-16 and UTF-32 need their byte order mark.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 
 
 def decode(data: bytes, where: str, legacy: list[str] | None = None) -> str:
-    """Decode by the byte order mark, else as UTF-8, else as Windows-1252 with a warning.
-
-    A caller that reads many files passes `legacy` to collect their names and warn once.
-    """
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        text = _windows_1252(data, where, error)
+    """Windows-1252 gets a warning. A caller that reads many files passes `legacy` to collect their names."""
+    # No threshold: odd text is still the user's text.
+    fits = from_bytes(
+        data, steps=1, chunk_size=8, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    usable = (fit for fit in fits if fit.bom or fit.encoding in ("utf_8", "cp1252"))
+    match = min(usable, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
+    # Valid multi-byte sequences beside a bad byte mean damaged UTF-8, which Windows-1252 would garble.
+    if match is None or (match.encoding == "cp1252" and not data.decode("utf-8", "ignore").isascii()):
+        line = data.decode("utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
+        raise SpanscoreError(
+            f"{where}, line {line}: not valid UTF-8; the file is damaged or mixes encodings. Save it as UTF-8."
+        )
+    if "\0" in (text := str(match)):
+        raise SpanscoreError(
+            f"{where}: holds NUL bytes, so it is binary, or UTF-16 with no byte order mark. Save it as UTF-8 text."
+        )
+    if match.encoding == "cp1252":
         if legacy is None:
             log.warning("%s is not UTF-8 and was read as Windows-1252.", where)
         else:
             legacy.append(where)
-    if "\0" in text:
-        raise SpanscoreError(
-            f"{where}: holds NUL bytes, so it is binary, or UTF-16 with no byte order mark. Save it as UTF-8 text."
-        )
     return text
 
 
-def _windows_1252(data: bytes, where: str, error: UnicodeDecodeError) -> str:
-    # Valid multi-byte sequences beside the bad byte mean damaged UTF-8, which 1252 would garble.
-    if data.decode("utf-8", "ignore").isascii() and error.encoding == "utf-8":
-        try:
-            return data.decode("cp1252")
-        except UnicodeDecodeError:
-            pass
-    line = data.count(b"\n", 0, error.start) + 1
-    raise SpanscoreError(
-        f"{where}, line {line}: byte {error.start} is not valid {error.encoding.upper()}; "
-        "the file is damaged or mixes encodings. Save it as UTF-8."
-    ) from error
+def figure(value: float | None, digits: int = 4) -> str:
+    return "undefined" if value is None else f"{value:.{digits}f}"

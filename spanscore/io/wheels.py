@@ -38,5 +38,6 @@ def write_wheel(folder: Path) -> Path:
     path = folder / f"spanscore-{__version__}-py3-none-any.whl"
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in files.items():
-            archive.writestr(name, data)
+            # With a fixed date, so that the same code has the same hash.
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return path

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import torch
 import transformers
+from tokenizers.processors import BertProcessing
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 
 from spanscore.errors import SpanscoreError, first_line
@@ -52,6 +53,8 @@ def _plain(settings: dict[str, Any]) -> dict[str, Any]:
 def read_config(path: Path, recipe: Recipe | None = None) -> PreTrainedConfig:
     """Read a `config.json`, and give it the recipe's dropout and depth."""
     settings = read_json(path)
+    if not isinstance(settings, dict) or not isinstance(settings.get("model_type"), str):
+        raise SpanscoreError(f'{path}: has no "model_type". Add the encoder\'s family, such as "bert".')
     try:
         config = AutoConfig.for_model(**_plain(settings))
     except Exception as error:  # validation errors have no common base across versions
@@ -97,7 +100,12 @@ def load_tokenizer(folder: Path) -> Tokenizer:
         return Tokenizer.from_file(folder / "tokenizer.json")
     try:
         with _quiet():
-            backend = AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
+            converted = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        backend = converted.backend_tokenizer
+        if not any(backend.encode("a").special_tokens_mask) and converted.cls_token and converted.sep_token:
+            # transformers 5.0 to 5.3 convert DeBERTa's `spm.model` without its template.
+            ends = (converted.sep_token, converted.sep_token_id), (converted.cls_token, converted.cls_token_id)
+            backend.post_processor = BertProcessing(*ends)
     except Exception as error:  # depends on the vocabulary's format
         raise SpanscoreError(f"{folder}: the tokenizer cannot be converted: {first_line(error)}") from error
     return Tokenizer(backend, str(folder))

@@ -1,14 +1,17 @@
 """LoRA (Hu et al., 2021). peft trains the adapter; plain tensors store it, so prediction needs no peft."""
 
+import copy
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
 
 from spanscore.errors import SpanscoreError
 from spanscore.recipe import Recipe
+
+E = TypeVar("E", bound=nn.Module)
 
 
 def _targets(encoder: nn.Module, top: int) -> list[str]:
@@ -61,3 +64,27 @@ def merge(encoder: nn.Module, adapter: Mapping[str, torch.Tensor], recipe: Recip
             weight = encoder.get_parameter(f"{name}.weight")
             up, down = adapter[f"{name}.lora_B"].float(), adapter[f"{name}.lora_A"].float()
             weight.addmm_(up, down, alpha=recipe.lora_alpha / recipe.lora_rank)
+
+
+class Adapted(nn.Module):
+    """A linear map with its adapter kept apart, so that several members can share the map."""
+
+    def __init__(self, base: nn.Module, down: torch.Tensor, up: torch.Tensor) -> None:
+        super().__init__()
+        self.base = base
+        self.down, self.up = nn.Parameter(down, requires_grad=False), nn.Parameter(up, requires_grad=False)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        outputs: torch.Tensor = self.base(inputs)
+        outputs.flatten(0, -2).addmm_(inputs.flatten(0, -2) @ self.down.T, self.up.T)
+        return outputs
+
+
+def over(base: E, adapter: Mapping[str, torch.Tensor], recipe: Recipe) -> E:
+    """An adapted twin of `base` whose frozen weights lie in the same memory."""
+    twin = copy.deepcopy(base, {id(p): nn.Parameter(p.data, requires_grad=False) for p in base.parameters()})
+    for name in _targets(twin, recipe.lora_layers):
+        linear, like = twin.get_submodule(name), twin.get_parameter(f"{name}.weight")
+        up, down = adapter[f"{name}.lora_B"].to(like), adapter[f"{name}.lora_A"].to(like)
+        twin.set_submodule(name, Adapted(linear, down, up * (recipe.lora_alpha / recipe.lora_rank)))
+    return twin

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -20,6 +21,8 @@ from spanscore.model.tokenizer import Tokenizer
 from spanscore.recipe import Recipe
 
 _CONTRAST_WEIGHT = 1.5
+# Families that are known to ignore their padding. Any other is tried.
+_MASK_PADDING = {"bert", "deberta-v2", "electra", "roberta", "xlm-roberta"}
 # Not cuDNN's, which makes a new plan for every new shape.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -38,16 +41,33 @@ class SpanModel(nn.Module):
         self.encoder = encoder
         self.tokenizer = tokenizer
         self.recipe = recipe
-        # Whether prediction gives each thread whole passes, rather than a share of each pass.
+        # Whether prediction gives each thread whole micro-batches, rather than a share of each.
         self.parallel = False
+        # While it is set, prediction is shared among that accelerator's ranks, which must all take part.
+        self.accelerator: Any = None
         self.pad_id: int = getattr(encoder.config, "pad_token_id", None) or 0
         self.dropout = nn.Dropout(recipe.head_dropout)
         self.head = nn.Linear(encoder.config.hidden_size * (1 + (recipe.pooling == "ordered")) + recipe.compares, 1)
+        self.unpadded = encoder.config.model_type not in _MASK_PADDING and self._sees_padding()
+
+    def _sees_padding(self) -> bool:
+        """Some encoders, as Funnel, pool over their padding, so a text's vectors would depend on its batch."""
+        tokenizer, mode = self.tokenizer, self.encoder.training
+        ids = tokenizer.prefix + tokenizer.encode("a b c d e f g h i")[:9] + tokenizer.suffix
+        self.encoder.eval()
+        with torch.no_grad():
+            tensors = [[ids + [self.pad_id] * extra, [1] * len(ids) + [0] * extra] for extra in (0, 1, 4)]
+            given = (torch.tensor(rows, device=self.encoder.device)[:, None] for rows in tensors)
+            alone, *padded = (self.encoder(i, attention_mask=m).last_hidden_state[0, : len(ids)] for i, m in given)
+        self.encoder.train(mode)
+        return not all(torch.allclose(alone, vectors, rtol=1e-3, atol=1e-4) for vectors in padded)
 
     @classmethod
-    def pretrained(cls, folder: Path, tokenizer: Tokenizer, recipe: Recipe, mean_label: float) -> "SpanModel":
+    def pretrained(
+        cls, folder: Path, tokenizer: Tokenizer, recipe: Recipe, mean_label: float, config: Path | None = None
+    ) -> "SpanModel":
         """A model ready to train, from the encoder in `folder`."""
-        encoder = encoders.load_encoder(folder, encoders.read_config(folder / "config.json", recipe))
+        encoder = encoders.load_encoder(folder, encoders.read_config(config or folder / "config.json", recipe))
         if (window := encoders.window(encoder)) is not None and recipe.max_length > window:
             raise SpanscoreError(
                 f"max_length is {recipe.max_length}, but {recipe.encoder} reads {window} tokens at most. "
@@ -55,6 +75,10 @@ class SpanModel(nn.Module):
             )
         encoders.add_marker(encoder, tokenizer)
         if recipe.gradient_checkpointing:
+            if not encoder.supports_gradient_checkpointing:
+                raise SpanscoreError(
+                    f"{recipe.encoder} has no gradient checkpointing. Use --set gradient_checkpointing=false."
+                )
             # transformers renamed this method within version 5.
             enable = getattr(encoder, "activation_checkpointing_enable", encoder.gradient_checkpointing_enable)
             enable({"use_reentrant": False})
@@ -97,6 +121,10 @@ class SpanModel(nn.Module):
         return moved(self._encode(ids.masked_fill(~mask, self.pad_id), types, mask, wanted), mask, batch.mask)
 
     def _encode(self, ids: torch.Tensor, types: torch.Tensor, mask: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        if self.unpadded and not mask.all():
+            rows = zip(mask.sum(1).tolist(), *(tensor.split(1) for tensor in (ids, types, mask, wanted)), strict=True)
+            alone = [self._encode(*(tensor[:, :length] for tensor in row))[0] for length, *row in rows]
+            return torch.stack([nn.functional.pad(row, (0, 0, 0, ids.shape[1] - len(row))) for row in alone])
         typed = getattr(self.encoder.config, "type_vocab_size", 0) > 1
         direct = packing.suits(self.encoder) and not (self.training and self.recipe.gradient_checkpointing)
         if direct and ids.is_cpu:

@@ -1,13 +1,16 @@
 """Text to ids through `tokenizers` alone, with control tokens placed by id and never by text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import tokenizers
 
 from spanscore.errors import SpanscoreError, first_line
 
-_ENCODED_TOGETHER = 4096
+# Tokenizing a whole book to read one window of it would take gigabytes.
+CHARACTERS_A_TOKEN = 64
+# This many texts are tokenized at a time.
+TOGETHER = 1024
 
 
 class Tokenizer:
@@ -55,11 +58,21 @@ class Tokenizer:
         known = {} if self.memory is None else self.memory
         distinct = dict.fromkeys(texts)
         new = [text for text in distinct if text not in known]
-        for start in range(0, len(new), _ENCODED_TOGETHER):
-            some = new[start : start + _ENCODED_TOGETHER]
+        for start in range(0, len(new), TOGETHER):
+            some = new[start : start + TOGETHER]
             encodings = self._backend.encode_batch(some, add_special_tokens=False)
             known.update(zip(some, map(self._ids, encodings), strict=True))
         return {text: known[text] for text in distinct}
+
+    def alone(self, texts: Sequence[str], length: int) -> Iterator[tuple[list[int], bool]]:
+        """Each text as a sequence of at most `length` tokens, and whether its end was cut off."""
+        room = length - len(self.prefix + self.suffix)
+        reach = room * CHARACTERS_A_TOKEN
+        for start in range(0, len(texts), TOGETHER):
+            known = self.encode_all(text[:reach] for text in texts[start : start + TOGETHER])
+            for text in texts[start : start + TOGETHER]:
+                ids = known[text[:reach]]
+                yield self.prefix + ids[:room] + self.suffix, len(ids) > room or len(text) > reach
 
     def _ids(self, encoding: tokenizers.Encoding) -> list[int]:
         if self._control.keys().isdisjoint(encoding.ids):

@@ -2,18 +2,20 @@
 
 import json
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from spanscore.errors import AbsentError, SpanscoreError
 from spanscore.recipe import Recipe
-from spanscore.store.manifest import MANIFEST, WORK, Manifest, Member
+from spanscore.store.card import CARD, recipes_of, recipes_on
+from spanscore.store.catalogue import find
+from spanscore.store.manifest import MANIFEST, Manifest
 
-if TYPE_CHECKING:
-    from spanscore.model.network import SpanModel
-
+# The keys of a manifest's `data` that hold another model's fingerprint.
+ANCESTORS = ("parent", "teacher")
+_GENERATIONS = 20
 # The same weights on other hardware differ by rounding, which can flip a boundary or two.
 SCORE_TOLERANCE = 0.002
 # Training on other hardware takes another path from the first rounding on, like another seed.
@@ -48,42 +50,74 @@ def compare_hash(name: str, recorded: str | None, found: str) -> Check:
     return Check(name, "failed", f"recorded {str(recorded)[:16]}, found {found[:16]}")
 
 
+def guarded(name: str, checks: Iterable[Check]) -> Iterator[Check]:
+    """A manifest is a stranger's claim: where it lacks what a check reads, that check fails."""
+    try:
+        yield from checks
+    except AbsentError as error:
+        yield Check(name, "not checked", str(error))
+    except SpanscoreError as error:
+        yield Check(name, "failed", str(error))
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        yield Check(name, "failed", f"the record is incomplete or malformed ({type(error).__name__}: {error})")
+
+
 def file_checks(folder: Path, manifest: Manifest) -> Iterator[Check]:
     faults = manifest.faults(folder, manifest.files)
-    present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
-    strays = sorted(path for path in present - {MANIFEST, *manifest.files} if not path.startswith(f"{WORK}/"))
-    faults += [f"{path}: not in the manifest" for path in strays]
+    faults += [f"{path}: not in the manifest" for path in manifest.strays(folder)]
     yield Check("files", "failed" if faults else "equal", "; ".join(faults) or f"{len(manifest.files)} hashes")
 
 
-def member_checks(
-    folder: Path,
-    manifest: Manifest,
-    recipe_type: type[Recipe],
-    device: str,
-    rescore: Callable[[Member, "SpanModel"], Iterator[Check]] | None,
-) -> Iterator[Check]:
-    """Load each member, which checks its probes, and hand it to `rescore`."""
-    from spanscore.hardware.devices import choose_device
-    from spanscore.store.members import load_member
-    from spanscore.store.probes import TOLERANCE
+def recipe_checks(folder: Path, manifest: Manifest, kind: type[Recipe]) -> Iterator[Check]:
+    """The recipe stands in the manifest, in each member's record and on the hashed card. All must agree."""
 
-    target = choose_device(device)
-    for member in manifest.members:
-        name = f"{member.name}: probes"
-        try:
-            recipe = recipe_type.from_dict(member.recipe, str(folder / MANIFEST))
-            model = load_member(folder, manifest, member, recipe, target)
-        except SpanscoreError as error:
-            yield Check(name, "not checked" if isinstance(error, AbsentError) else "failed", str(error))
-            yield Check(f"{member.name}: score", "not checked", "the member did not load")
+    def differing(first: Recipe, second: Mapping[str, Any]) -> str:
+        other = kind.from_dict(second, MANIFEST).stored()
+        return ", ".join(key for key, value in first.stored().items() if other[key] != value)
+
+    faults, shown = [], recipes_on((folder / CARD).read_text(encoding="utf-8") if (folder / CARD).is_file() else "")
+    claimed = recipes_of(manifest)
+    # An old blend's card shows no recipe.
+    for title in claimed | shown if shown or manifest.recipe else ():
+        if title not in claimed or title not in shown:
+            faults.append(f"'{title}' is not in both the manifest and {CARD}")
+        elif keys := differing(kind.from_dict(claimed[title], MANIFEST), shown[title]):
+            faults.append(f"{CARD} has another {keys}")
+    if manifest.recipe:
+        recipe = kind.from_dict(manifest.recipe, MANIFEST)
+        faults += ["the manifest has another seed"] * (manifest.seed != recipe.seed)
+        for member in manifest.members:
+            part = next(p for p in reversed(recipe.parts()) if member.name.startswith(p.member_name("")))
+            if keys := differing(part.recipe, member.recipe) or "weight" * (member.weight != part.weight):
+                faults.append(f"{member.name} has another {keys}")
+    if faults or shown:
+        yield Check("recipe", "failed" if faults else "equal", "; ".join(faults))
+    else:
+        yield Check("recipe", "not checked", f"{CARD} shows none")
+
+
+def ancestors(folder: Path, manifest: Manifest, places: list[Path]) -> dict[str, Path | None]:
+    """Where the model's parent and teacher lie, if it has them: in `places` or beside it."""
+    places = [*places, folder.resolve().parent]
+    return {role: find(manifest.data[role], manifest.task, places) for role in ANCESTORS if role in manifest.data}
+
+
+def lineage_checks(
+    folder: Path, manifest: Manifest, places: list[Path], *, named: bool, above: str = ""
+) -> Iterator[Check]:
+    """Follow the parent and the teacher, and theirs. If one was `named`, it is a fault that none is found."""
+    found = ancestors(folder, manifest, places)
+    for role, ancestor in found.items():
+        name, digest = f"{above}{role}", manifest.data[role][:16]
+        if ancestor is None:
+            status: Status = "failed" if named and not any(found.values()) else "not checked"
+            yield Check(name, status, f"no model with the hash {digest} is shipped, beside this one or at --parent")
             continue
-        yield Check(name, "within tolerance", f"ids equal, scores within {TOLERANCE}")
-        if rescore:
-            yield from rescore(member, model)
-        else:
-            yield Check(f"{member.name}: score", "not checked", "needs --data with the recorded data")
-        del model
+        earlier = Manifest.read(ancestor, manifest.task)
+        faults = earlier.faults(ancestor, earlier.files)
+        yield Check(name, "failed" if faults else "equal", "; ".join(faults) or f"{digest}, in {ancestor}")
+        if above.count("'s") < _GENERATIONS:
+            yield from lineage_checks(ancestor, earlier, places, named=False, above=f"{name}'s ")
 
 
 def retrain_checks(manifest: Manifest, score: str, train: Callable[[Path], Manifest]) -> Iterator[Check]:

@@ -3,9 +3,8 @@
 import shutil
 from pathlib import Path
 
-from spanscore.inference.ensemble import open_model
 from spanscore.io.files import new_folder, require_outside
-from spanscore.store.manifest import carried_name
+from spanscore.store.manifest import carried_name, open_model
 
 
 def write_bundle(folder: Path, task: str, output: Path) -> Path:

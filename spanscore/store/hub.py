@@ -4,9 +4,10 @@ import logging
 from pathlib import Path
 
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, snapshot_download
+from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
 
 from spanscore.errors import AbsentError, SpanscoreError, first_line
-from spanscore.io.files import sha256
+from spanscore.io.files import read_json, sha256
 from spanscore.store.manifest import Base
 
 log = logging.getLogger(__name__)
@@ -14,6 +15,8 @@ log = logging.getLogger(__name__)
 # Data only: a repository's code is never fetched.
 _SETTINGS = ["config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json"]
 _VOCABULARIES = ["tokenizer.json", "vocab.txt", "vocab.json", "merges.txt", "*.model"]
+# Answers that the download waits out.
+_BUSY = (429, 500, 502, 503, 504)
 _WEIGHT_FORMATS = (
     ["model.safetensors", "model-*.safetensors", "model.safetensors.index.json"],
     ["pytorch_model.bin", "pytorch_model-*.bin", "pytorch_model.bin.index.json"],
@@ -38,48 +41,63 @@ def is_local(encoder: str) -> bool:
 
 
 def _lacking(folder: Path) -> list[str]:
+    """What an encoder's folder, or a download that broke off, does not have."""
+    shards = {name for index in folder.glob("*.index.json") for name in read_json(index).get("weight_map", {}).values()}
+    vocabularies = {path.name for path in _matching(folder, _VOCABULARIES)}
     found = {
         "config.json": (folder / "config.json").is_file(),
-        "weights": bool(weight_files(folder)),
-        "tokenizer": bool(_matching(folder, _VOCABULARIES)),
-    }
+        "weights": bool(weight_files(folder)) and not (_matching(folder, ["*-of-*"]) and not shards),
+        "tokenizer": vocabularies not in (set(), {"vocab.json"}, {"merges.txt"}),
+    } | {name: (folder / name).is_file() for name in sorted(shards) if any(folder.glob(f"*{Path(name).suffix}"))}
     return [name for name, present in found.items() if not present]
 
 
-def locate(encoder: str) -> Path:
+def locate(encoder: str, revision: str = "") -> Path:
     """The folder of an encoder given by folder or by hub name."""
     if not is_local(encoder):
         if Path(encoder).is_absolute() or encoder.startswith((".", "~")):
             raise SpanscoreError(f"{encoder}: no such encoder folder.")
-        return fetch(encoder)
+        return fetch(encoder, revision or None)
     folder = Path(encoder).expanduser()
     if lacking := _lacking(folder):
         raise SpanscoreError(f"{folder}: not a Hugging Face encoder; it has no {' and no '.join(lacking)}.")
     return folder
 
 
-def fetch(name: str, revision: str | None = None) -> Path:
-    """The cached snapshot of `name`, downloaded first if need be. A cached one needs no network."""
-
-    def snapshot(*, offline: bool) -> Path:
-        for weights in _WEIGHT_FORMATS:
-            patterns = _SETTINGS + _VOCABULARIES + weights
-            folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=offline))
-            if not (lacking := _lacking(folder)):
-                return folder
-        raise FileNotFoundError(f"it has no {' and no '.join(lacking)}")
-
-    try:
-        return snapshot(offline=True)
-    except (OSError, ValueError):
-        log.info("Downloading the encoder %s.", name)
+def _download(name: str, revision: str | None) -> Path:
     try:
         # One request first: with no network, the download itself would retry for half a minute.
         get_hf_file_metadata(hf_hub_url(name, "config.json", revision=revision), timeout=constants.HF_HUB_ETAG_TIMEOUT)
-        return snapshot(offline=False)
-    except Exception as error:  # the hub's HTTP library, and so its errors, differ by version
+    except HfHubHTTPError as error:
+        if error.response.status_code not in _BUSY:
+            raise
+    for weights in _WEIGHT_FORMATS:
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=_SETTINGS + _VOCABULARIES + weights))
+        if not (lacking := _lacking(folder)):
+            return folder
+    raise FileNotFoundError(f"it has no {' and no '.join(lacking)}")
+
+
+def fetch(name: str, revision: str | None = None) -> Path:
+    """The cached snapshot of `name`, downloaded first if need be. A cached one needs no network."""
+    cache = Path(constants.HF_HUB_CACHE, "--".join(["models", *name.split("/")]))
+    reference = cache / "refs" / (revision or "main")
+    commit = reference.read_text().strip() if reference.is_file() else revision
+    # A download by commit writes no reference, so the newest snapshot stands for `main`.
+    cached = sorted(cache.glob(f"snapshots/{commit or '*'}"), key=lambda path: -path.stat().st_mtime)
+    if whole := [folder for folder in cached if not _lacking(folder)]:
+        return whole[0]
+    log.info("Downloading the encoder %s.", name)
+    try:
+        return _download(name, revision)
+    except GatedRepoError as error:
         raise AbsentError(
-            f"The encoder '{name}' is not a folder, is not cached and cannot be downloaded ({first_line(error)}). "
+            f"The encoder '{name}' is gated. Accept its terms on the hub, then set HF_TOKEN or run `hf auth login`."
+        ) from error
+    except Exception as error:  # the hub's HTTP library, and so its errors, differ by version
+        state = f"its cached copy has no {' and no '.join(_lacking(cached[0]))}," if cached else "is not cached"
+        raise AbsentError(
+            f"The encoder '{name}' is not a folder, {state} and cannot be downloaded ({first_line(error)}). "
             "Check the name, then run once with a network, or point HF_HOME at a cache that holds it."
         ) from error
 

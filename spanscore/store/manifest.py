@@ -1,20 +1,30 @@
 """`manifest.json`: what a model folder holds and where it came from. Imports no torch."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, ClassVar
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.hardware import provenance
 from spanscore.io.files import content_hash, read_json, sha256, write_json
+from spanscore.io.sources import is_litter
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 WORK = ".work"
-# No separators, drives or leading dots: a manifest cannot point outside its folder.
-_NAME = re.compile(r"\w[\w.-]*")
+# No drives, backslashes or leading dots: a manifest cannot point outside its folder.
+Inside = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
+_WORDING = {"string_pattern_mismatch": "not a plain path inside the folder", "greater_than": "needs a positive weight"}
+
+
+class Probe(TypedDict):
+    text: str
+    ids: list[int]
+    score: float
 
 
 @dataclass
@@ -23,8 +33,8 @@ class Base:
 
     name: str
     revision: str | None
-    hashes: dict[str, str]
-    folder: str | None = None
+    hashes: dict[Inside, str]
+    folder: Inside | None = None
 
 
 def carried_name(hashes: Mapping[str, str]) -> str:
@@ -36,29 +46,36 @@ def carried_name(hashes: Mapping[str, str]) -> str:
 class Member:
     """One trained network, in the subfolder `name`. `route` limits it to some inputs, as a level."""
 
-    name: str
-    weight: float
+    name: Inside
+    weight: Annotated[float, Field(gt=0, allow_inf_nan=False)]
     route: str | None
     recipe: dict[str, Any]
     base: Base | None
-    probes: list[dict[str, Any]]
+    probes: Annotated[list[Probe], Field(min_length=1)]
     scores: dict[str, Any]
     training: dict[str, Any]
 
 
 @dataclass
 class Stage:
-    """A task's own last step, in the subfolder `name`. It reads the members' scores and a frozen encoder."""
+    """A task's own last step, in the subfolder `name`. It reads the members' scores and a frozen encoder.
 
-    name: str
+    In a blend it has its model's `recipe`, and reads only that model's `members`.
+    """
+
+    name: Inside
     base: Base
     scores: dict[str, Any]
     training: dict[str, Any]
+    recipe: dict[str, Any] | None = None
+    members: list[str] | None = None
 
 
 @dataclass
 class Manifest:
     """`recipe` and `seed` are None for a blend, whose members each have their own."""
+
+    __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
 
     task: str
     recipe: dict[str, Any] | None
@@ -69,8 +86,8 @@ class Manifest:
     hardware: dict[str, Any] = field(default_factory=provenance.hardware)
     scores: dict[str, Any] = field(default_factory=dict)
     members: list[Member] = field(default_factory=list)
-    stage: Stage | None = None
-    files: dict[str, str] = field(default_factory=dict)
+    stages: list[Stage] = field(default_factory=list)
+    files: dict[Inside, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path, task: str) -> "Manifest":
@@ -79,51 +96,57 @@ class Manifest:
             cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
             raise SpanscoreError(f"{folder}: not a model folder: {cause}. Give a folder that `{task} train` wrote.")
         values = read_json(path)
+        if not isinstance(values, dict) or not isinstance(version := values.pop("format_version", None), int):
+            raise SpanscoreError(f"{path}: damaged (it has no format_version). Copy the model again.")
+        if version > FORMAT_VERSION:
+            raise SpanscoreError(
+                f"{path}: format {version} is newer than this spanscore's, {FORMAT_VERSION}. Upgrade spanscore."
+            )
+        if stage := values.pop("stage", None):
+            values["stages"] = [stage]
+        # A release listed litter that lay in a carried encoder's folder.
+        if isinstance(values.get("files"), dict):
+            values["files"] = {name: digest for name, digest in values["files"].items() if not _is_litter(name)}
         try:
-            version = values.pop("format_version")
-            if version > FORMAT_VERSION:
-                raise SpanscoreError(
-                    f"{path}: format {version} is newer than this spanscore's, {FORMAT_VERSION}. Upgrade spanscore."
-                )
-            members = [Member(**m | {"base": m["base"] and Base(**m["base"])}) for m in values.pop("members")]
-            if stage := values.get("stage"):
-                values["stage"] = Stage(**stage | {"base": Base(**stage["base"])})
-            manifest = cls(**values, members=members)
-            manifest._check()
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise SpanscoreError(f"{path}: damaged ({type(error).__name__}: {error}). Copy the model again.") from error
+            manifest = _ADAPTER.validate_python(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            cause = f"{'.'.join(map(str, fault['loc']))}: {_WORDING.get(fault['type'], fault['msg'])}"
+            raise SpanscoreError(f"{path}: damaged ({cause}). Copy the model again.") from error
         if manifest.task != task:
             raise SpanscoreError(f"{folder}: this is a model for {manifest.task}, not for {task}.")
         return manifest
 
     @property
     def parts(self) -> list[Member | Stage]:
-        return [*self.members, *([self.stage] if self.stage else [])]
+        return [*self.members, *self.stages]
 
-    def _check(self) -> None:
-        folders = [p.name for p in self.parts] + [p.base.folder for p in self.parts if p.base and p.base.folder]
-        weights = [name for p in self.parts if p.base for name in p.base.hashes]
-        for path in [*self.files.keys(), *folders, *weights]:
-            if not all(_NAME.fullmatch(part) for part in path.split("/")):
-                raise ValueError(f"'{path}' is not a plain path inside the folder")
-        for member in self.members:
-            if not 0 < member.weight < float("inf") or not member.probes or not isinstance(member.recipe, dict):
-                raise ValueError(f"member '{member.name}' needs a positive weight, a recipe and probes")
-            if not all({"text", "ids", "score"} <= probe.keys() for probe in member.probes):
-                raise ValueError(f"member '{member.name}' has an incomplete probe")
+    def read_by(self, stage: Stage) -> list[Member]:
+        return [member for member in self.members if stage.members is None or member.name in stage.members]
 
     def write(self, folder: Path) -> None:
         self.members.sort(key=lambda member: member.name)
         self.files = dict(sorted(self.files.items()))
-        values = {key: value for key, value in asdict(self).items() if key != "stage" or value}
+        values = asdict(self)
+        # A trained model has one stage at most, and format 1 holds it under this key.
+        stages = values.pop("stages")
+        if stages and self.recipe:
+            values["stage"] = {key: value for key, value in stages[0].items() if value is not None}
+        elif stages:
+            values["stages"] = stages
         write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **values})
 
     def list_files(self, folder: Path, name: str) -> None:
         """Record the hashes of the file or subfolder `name`."""
         top = folder / name
         for path in [top] if top.is_file() else top.rglob("*"):
-            if path.is_file():
-                self.files[path.relative_to(folder).as_posix()] = sha256(path)
+            if path.is_file() and not _is_litter(inside := path.relative_to(folder).as_posix()):
+                self.files[inside] = sha256(path)
+
+    def strays(self, folder: Path) -> list[str]:
+        """The files in `folder` that are neither listed nor litter."""
+        present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+        return sorted(path for path in present - {MANIFEST, *self.files} if not _is_litter(path))
 
     def files_of(self, member: Member | Stage) -> list[str]:
         """The listed files that loading `member` reads."""
@@ -147,3 +170,18 @@ class Manifest:
     def require_intact(self, folder: Path, paths: Iterable[str]) -> None:
         if faults := self.faults(folder, paths):
             raise SpanscoreError(f"{folder}: the model is damaged. Copy or train it again.{bullets(faults)}")
+
+
+_ADAPTER = TypeAdapter(Manifest)
+
+
+def _is_litter(path: str) -> bool:
+    return any(is_litter(part) or part.lower() in ("thumbs.db", "desktop.ini") for part in path.split("/"))
+
+
+def open_model(folder: Path, task: str) -> Manifest:
+    """The manifest of a folder that has something to predict with."""
+    manifest = Manifest.read(folder, task)
+    if not manifest.members:
+        raise SpanscoreError(f"{folder}: training has not finished. Run the same `{task} train` command to resume.")
+    return manifest

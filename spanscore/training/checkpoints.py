@@ -19,6 +19,7 @@ class RunState:
     """Where a run stands. `kept_epoch` and `kept_score` describe the weights that it will keep.
 
     `earlier` is the training record of the finished model that it went on from, if any.
+    `legs` has the steps, seconds, hardware and commit of each stretch between two stops.
     """
 
     step: int = 0
@@ -27,13 +28,19 @@ class RunState:
     kept_score: float | None = None
     log: list[dict[str, Any]] = field(default_factory=list)
     earlier: dict[str, Any] | None = None
+    legs: list[dict[str, Any]] = field(default_factory=list)
 
 
-def save(path: Path, optimiser: TrainStep, state: RunState, best: Weights) -> None:
+def save(path: Path, optimiser: TrainStep, state: RunState, best: Weights, *, small: bool = False) -> None:
+    """`small` takes a third of the room: 16 bits a number, and no momentum, which ten steps restore."""
     tensors = {f"best/{name}": tensor for name, tensor in best.items()}
     for name, parameter in optimiser.parameters.items():
         tensors[f"weights/{name}"] = parameter
         tensors |= {f"adam/{name}/{key}": value for key, value in optimiser.adam.state.get(parameter, {}).items()}
+    if small:
+        # The second moments need bf16's range, and the weights need fp16's digits.
+        kept = {name: tensor for name, tensor in tensors.items() if not name.endswith("/exp_avg")}
+        tensors = {n: t.bfloat16() if n.endswith("/exp_avg_sq") else t.half() if t.ndim else t for n, t in kept.items()}
     write_tensors(path, tensors, json.dumps({"state": asdict(state), "scaler": optimiser.scaler.state_dict()}))
 
 
@@ -54,7 +61,9 @@ def restore(path: Path, optimiser: TrainStep) -> tuple[RunState, Weights]:
             case ["adam", name, moment]:
                 adam["state"].setdefault(index[optimiser.parameters[name]], {})[moment] = tensor
             case ["best", name]:
-                best[name] = tensor
+                best[name] = tensor.float()
+    for moments in adam["state"].values():
+        moments.setdefault("exp_avg", torch.zeros_like(moments["exp_avg_sq"]))
     optimiser.adam.load_state_dict(adam)
     if note["scaler"]:
         optimiser.scaler.load_state_dict(note["scaler"])

@@ -6,13 +6,14 @@ import math
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator
 
-from spanscore.errors import SpanscoreError
+from spanscore.errors import Paused, SpanscoreError
 from spanscore.io.files import write_text
 from spanscore.io.progress import Progress
 from spanscore.model.batching import updates
@@ -21,6 +22,7 @@ from spanscore.model.network import SpanModel
 from spanscore.seeding import derive
 from spanscore.training import checkpoints
 from spanscore.training.checkpoints import RunState, Weights
+from spanscore.training.jobs import RunOptions
 from spanscore.training.step import NotFiniteError, TrainStep, rate_factor
 
 log = logging.getLogger(__name__)
@@ -40,11 +42,15 @@ def fit(
     name: str,
     work: Path,
     accelerator: Accelerator,
-    checkpoint_seconds: float,
+    options: RunOptions,
+    origin: Mapping[str, Any],
     start: RunState | None = None,
     seed_name: str | None = None,
 ) -> RunState:
-    """Train on `examples(epoch)`, resuming from `work` or else `start`, and leave the kept weights in `model`."""
+    """Train on `examples(epoch)`, resuming from `work` or else `start`, and leave the kept weights in `model`.
+
+    `origin` says where this leg of the run takes place.
+    """
     recipe, main, seed_name = model.recipe, accelerator.is_main_process, seed_name or name
     optimiser = TrainStep(model, accelerator)
     state, best = start or RunState(), Weights()
@@ -63,10 +69,31 @@ def fit(
     started = saved - state.seconds
     recent: deque[tuple[float, float]] = deque(maxlen=_RECENT_SPANS)
     losses: list[float] = []
+    leg, resumed = {"steps": 0, "seconds": 0, **origin}, (state.step, state.seconds)
+
+    def held_out() -> float | None:
+        model.accelerator = accelerator
+        try:
+            return validate(model)
+        finally:
+            model.accelerator = None
+
+    def time_is_up() -> bool:
+        if options.hours is None or accelerator.num_processes == 1:
+            return options.time_is_up()
+        return bool(accelerator.reduce(torch.tensor(float(options.time_is_up()), device=model.device), "sum"))
+
+    def checkpoint(*, small: bool) -> None:
+        state.seconds = time.monotonic() - started
+        state.legs += [] if leg["steps"] else [leg]
+        leg.update(steps=state.step - resumed[0], seconds=round(state.seconds - resumed[1]))
+        if main:
+            checkpoints.save(work / CHECKPOINT, optimiser, state, best, small=small)
 
     def record(**values: float | None) -> None:
         state.log.append({"step": state.step, "seconds": round(time.monotonic() - started, 1), **values})
-        write_text(work / METRICS, "".join(json.dumps(line) + "\n" for line in state.log), durable=False)
+        if main:
+            write_text(work / METRICS, "".join(json.dumps(line) + "\n" for line in state.log), durable=False)
 
     with Progress(name, steps, "step", state.step, shown=main) as bar:
         for epoch in epochs:
@@ -92,8 +119,6 @@ def fit(
                         "Train into a new folder with a lower learning_rate, or with precision=fp32."
                     ) from error
                 state.step += 1
-                if not main:
-                    continue
                 bar.advance()
                 if state.step > unaveraged:
                     best = _averaged(best, optimiser.parameters, state.step - unaveraged)
@@ -106,11 +131,11 @@ def fit(
                     losses.clear()
                 if state.step == end and (recipe.score_epochs == "all" or end == closing):
                     if state.step == steps and recipe.average_share:
-                        record(epoch=epoch, held_out_unaveraged=validate(model))
+                        record(epoch=epoch, held_out_unaveraged=held_out())
                         model.load_state_dict(best, strict=False)
-                    score = validate(model)
+                    score = held_out()
                     record(epoch=epoch, held_out=score)
-                    if score is not None:
+                    if score is not None and main:
                         log.info("%s: epoch %d of %d, held-out score %.4f.", name, epoch, len(epochs), score)
                     if recipe.keep == "last" or state.kept_score is None or (score or -1) > state.kept_score:
                         state.kept_epoch, state.kept_score = epoch, score
@@ -118,10 +143,13 @@ def fit(
                         if recipe.keep == "best":
                             copied = optimiser.parameters if epoch < recipe.epochs else {}
                             best = {name: value.detach().to("cpu", copy=True) for name, value in copied.items()}
-                if state.step == end or time.monotonic() - saved >= checkpoint_seconds:
-                    state.seconds = time.monotonic() - started
-                    checkpoints.save(work / CHECKPOINT, optimiser, state, best)
+                pausing = state.step < steps and time_is_up()
+                if pausing or state.step == end or time.monotonic() - saved >= options.checkpoint_minutes * 60:
+                    checkpoint(small=pausing and options.small_checkpoint)
                     saved = time.monotonic()
+                if pausing:
+                    accelerator.wait_for_everyone()
+                    raise Paused(f"{name}: stopped at step {state.step:,} of {steps:,}.")
     model.zero_grad()
     model.load_state_dict(best, strict=False)
     return state
@@ -136,8 +164,8 @@ def _averaged(mean: Weights, parameters: Mapping[str, torch.Tensor], count: int)
     return means
 
 
-def _correlation(pairs: Iterable[tuple[float, float]]) -> float | None:
+def _correlation(pairs: Sequence[tuple[float, float]]) -> float | None:
     try:
-        return round(statistics.correlation(*zip(*pairs, strict=True)), 4)
+        return round(statistics.correlation([x for x, _ in pairs], [y for _, y in pairs]), 4)
     except statistics.StatisticsError:
         return None

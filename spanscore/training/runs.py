@@ -4,31 +4,34 @@ import logging
 import os
 import shutil
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from accelerate import Accelerator
 
+from spanscore.errors import Paused
 from spanscore.hardware import provenance
-from spanscore.hardware.devices import choose_device, keep_freed_memory
-from spanscore.io.files import atomic, content_hash
-from spanscore.model import encoders, lora
-from spanscore.model.examples import Example
+from spanscore.hardware.cores import within_quota
+from spanscore.hardware.devices import choose_device
+from spanscore.io.files import content_hash
+from spanscore.model import lora
 from spanscore.model.network import SpanModel
-from spanscore.model.tokenizer import Tokenizer
-from spanscore.recipe import Recipe, without_path
+from spanscore.recipe import Recipe
 from spanscore.seeding import derive, shuffled
-from spanscore.store import hub, probes
-from spanscore.store.manifest import Base, Manifest, Member, carried_name
+from spanscore.store import probes
+from spanscore.store.manifest import MANIFEST, Manifest, Member, open_model
 from spanscore.store.members import restore_member, save_member
-from spanscore.training import int8 as int8_training
+from spanscore.training import int8
+from spanscore.training.jobs import Job, RunOptions
 from spanscore.training.loop import METRICS, fit
+from spanscore.training.parents import ancestor_of
+from spanscore.training.pretrained import Pretrained
 from spanscore.training.warm_starts import Earlier, find_trained
-from spanscore.training.workspace import Workspace
+from spanscore.training.workspace import Summarise, Workspace
 
 log = logging.getLogger(__name__)
 
@@ -36,170 +39,155 @@ _CONTRAST_EXAMPLES = 32
 _INT8_EXAMPLES = 8
 
 
-class Job(Protocol):
-    """A task's side of training one member, such as a fold or a level."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def seed_name(self) -> str:
-        """What its random draws derive from, beside the recipe's seed."""
-
-    @property
-    def route(self) -> str | None: ...
-
-    @property
-    def weight(self) -> float: ...
-
-    @property
-    def recipe(self) -> Recipe:
-        """The member's own, which may differ from the folder's."""
-
-    def examples(self, tokenizer: Tokenizer, epoch: int) -> Sequence[Example]:
-        """The labelled examples of an epoch, counted from 1. The same on every call."""
-
-    def validate(self, model: SpanModel) -> float | None:
-        """A held-out score, higher being better, or None if there is none."""
-
-    def finish(self, model: SpanModel, kept_score: float | None, folder: Path) -> dict[str, Any]:
-        """Write the task's own files into the member's `folder` and return its scores."""
-
-
-class Pretrained:
-    """The files of a pretrained encoder."""
-
-    def __init__(self, encoder: str) -> None:
-        self.folder = hub.locate(encoder)
-        self.tokenizer = encoders.load_tokenizer(self.folder)
-        self.tokenizer.memory = {}
-        self.hashes = hub.weight_hashes(self.folder)
-
-
 def train_members(
     folder: Path,
     task: str,
     recipe: Recipe,
     data: Mapping[str, str],
-    jobs: Sequence[Job],
-    summarise: Callable[[Path, Manifest], None],
-    *,
-    device: str,
-    checkpoint_minutes: float,
-    start_from: Path | None = None,
-    reuse: Sequence[Path] = (),
+    jobs: Sequence[Job[Any]],
+    summarise: Summarise,
+    options: RunOptions,
 ) -> Manifest:
-    """Train those of `jobs` that `folder` lacks. `summarise` updates the manifest after each.
-
-    `start_from` is a finished model of fewer extra epochs, whose epochs are not trained again.
-    """
-    workspace = Workspace(folder, task)
-    workspace.require_compatible(recipe, data)
-    target = choose_device(device)
-    several = int(os.environ.get("WORLD_SIZE", "1")) > 1
-    accelerator = Accelerator(cpu=several and target.type == "cpu", mixed_precision="no", gradient_accumulation_steps=1)
-    target = accelerator.device if several else target
-    main = accelerator.is_main_process
-    if target.type == "cpu":
-        keep_freed_memory()
-
-    # All of them now, so that a wrong name is found before the hours of training.
-    sources = {
-        name: Pretrained(name) for name in dict.fromkeys([recipe.encoder, *(job.recipe.encoder for job in jobs)])
-    }
-    data = {**data, "encoder": content_hash(digest for s in sources.values() for digest in s.hashes.values())}
-    earlier = start_from and Earlier(start_from, task, recipe, data, [job.name for job in jobs])
-    origin = {"commit": provenance.commit(), "versions": provenance.versions()}
-
-    for job in jobs:
-        with workspace.member_lock(job.name) if main else nullcontext():
-            accelerator.wait_for_everyone()
-            workspace.require_compatible(recipe, data)
-            if workspace.has(job.name):
-                log.info("%s: already trained.", job.name)
-                continue
-            own, source = job.recipe, sources[job.recipe.encoder]
-            torch.manual_seed(derive(own.seed, job.seed_name, "weights"))
-            model = _untrained(source, job, target)
-            # Only now, so that a recipe that cannot start does not take the folder.
-            if main:
-                workspace.claim(recipe, data)
-            work = workspace.work(job.name)
-            if trained := find_trained(reuse, task, own, job.seed_name, data):
-                work, donor = trained
-                log.info("%s: taken from %s.", job.name, work)
-                restore_member(model, work)
-                kept_score, training = donor.scores.get("macro_f1"), donor.training
-            else:
-                state = fit(
-                    model,
-                    partial(job.examples, source.tokenizer),
-                    job.validate,
-                    name=job.name,
-                    work=work,
-                    accelerator=accelerator,
-                    checkpoint_seconds=checkpoint_minutes * 60,
-                    start=earlier.restore(model, job.name) if earlier else None,
-                    seed_name=job.seed_name,
-                )
-                kept_score, training = (
-                    state.kept_score,
-                    {
-                        "steps": state.step,
-                        "kept_epoch": state.kept_epoch,
-                        "seconds": round(state.seconds),
-                        "hardware": describe_hardware(target, accelerator.num_processes),
-                        **origin,
-                        **({"earlier": state.earlier} if state.earlier else {}),
-                    },
-                )
-            if main:
-                staged = workspace.stage(job.name)
-                save_member(model, staged, source.folder)
-                shutil.copyfile(work / METRICS, staged / METRICS)
-                member = Member(
-                    name=job.name,
-                    weight=job.weight,
-                    route=job.route,
-                    recipe=own.stored(),
-                    base=describe_base(own.encoder, source.folder, source.hashes, folder) if own.lora_rank else None,
-                    probes=probes.record(model),
-                    scores=job.finish(model, kept_score, staged),
-                    training=training,
-                )
-                workspace.add(member, staged, summarise)
-            del model
-    accelerator.wait_for_everyone()
+    """Train those of `jobs` that `folder` lacks. `summarise` updates the manifest after each."""
+    run = _Run(Workspace(folder, task), recipe, data, jobs, options)
+    # The run seeds torch at every step, which is not the caller's business.
+    with torch.random.fork_rng([run.device] if run.device.type == "cuda" else []), within_quota():
+        for job in jobs:
+            if not options.only or job.name in options.only:
+                with run.workspace.member_lock(job.name) if run.accelerator.is_main_process else nullcontext():
+                    run.train(job, summarise)
+    run.accelerator.wait_for_everyone()
     return Manifest.read(folder, task)
 
 
-def _untrained(source: Pretrained, job: Job, device: torch.device) -> SpanModel:
-    recipe, examples = job.recipe, job.examples(source.tokenizer, 1)
-    mean_label = statistics.fmean(span.label for example in examples for span in example.spans)
-    model = SpanModel.pretrained(source.folder, source.tokenizer, recipe, mean_label).to(device)
-    if device.type != "cpu":
-        lora.merge_each_step(model.encoder)
-    if recipe.compares:
-        model.start_contrast(shuffled(examples, recipe.seed, "contrast")[:_CONTRAST_EXAMPLES])
-    if recipe.int8_training and int8_training.is_fast_on(device):
-        int8_training.attach(model, shuffled(examples, recipe.seed, "int8")[:_INT8_EXAMPLES])
-    elif recipe.int8_training:
-        log.warning("%s: int8_training needs a CPU with AVX-512 VNNI, so this run trains in floating point.", job.name)
-    return model
+class _Run:
+    def __init__(
+        self,
+        workspace: Workspace,
+        recipe: Recipe,
+        data: Mapping[str, str],
+        jobs: Sequence[Job[Any]],
+        options: RunOptions,
+    ) -> None:
+        self.workspace, self.recipe, self.options = workspace, recipe, options
+        self.parent = open_model(options.parent, workspace.task) if options.parent else None
+        data = {**data, **({"parent": self.parent.fingerprint()} if self.parent else {})}
+        workspace.require_compatible(recipe, data)
+        device, several = choose_device(options.device), int(os.environ.get("WORLD_SIZE", "1")) > 1
+        self.accelerator = Accelerator(
+            cpu=several and device.type == "cpu", mixed_precision="no", gradient_accumulation_steps=1
+        )
+        self.device = self.accelerator.device if several else device
+        self.has_trained = False
+
+        # All of them now, so that a wrong name is found before the hours of training.
+        self.sources: dict[str, Pretrained] = {}
+        named: dict[tuple[str, ...], Pretrained] = {}
+        for job in jobs:
+            if options.parent and self.parent:
+                member = ancestor_of(self.parent, job.part.name, job.group)
+                key, find = (member.name,), partial(Pretrained.under, options.parent, self.parent, member)
+            else:
+                key = job.recipe.encoder, job.recipe.encoder_revision  # type: ignore[assignment]
+                find = partial(Pretrained.named, *key)
+            self.sources[job.name] = named[key] = named.get(key) or find()
+        self.data = data | {
+            "encoder": content_hash(d for source in named.values() for d in source.base.hashes.values())
+        }
+        names = [job.name for job in jobs]
+        self.earlier = options.start_from and Earlier(options.start_from, workspace.task, recipe, self.data, names)
+
+    def train(self, job: Job[Any], summarise: Summarise) -> None:
+        workspace, source, main = self.workspace, self.sources[job.name], self.accelerator.is_main_process
+        self.accelerator.wait_for_everyone()
+        workspace.require_compatible(self.recipe, self.data)
+        if workspace.has(job.name):
+            log.info("%s: already trained.", job.name)
+            return
+        if self.has_trained and self.accelerator.num_processes == 1 and self.options.time_is_up():
+            raise Paused(f"{job.name}: not started.")
+        self.has_trained = True
+        torch.manual_seed(derive(job.recipe.seed, job.group, "weights"))
+        model = self._untrained(job)
+        # Only now, so that a recipe that cannot start does not take the folder.
+        if main:
+            workspace.claim(self.recipe, self.data)
+        work, kept_score, training = self._reuse(job, model) or self._fit(job, model)
+        if main:
+            staged = workspace.stage(job.name)
+            save_member(model, staged, source.config)
+            shutil.copyfile(work / METRICS, staged / METRICS)
+            member = Member(
+                name=job.name,
+                weight=job.part.weight,
+                route=job.route,
+                recipe=job.recipe.stored(),
+                base=source.base if job.recipe.lora_rank else None,
+                probes=probes.record(model),
+                scores=job.finish(model, kept_score, staged),
+                training=training,
+            )
+            workspace.add(member, staged, source, summarise)
+
+    def _untrained(self, job: Job[Any]) -> SpanModel:
+        recipe, source = job.recipe, self.sources[job.name]
+        examples = job.examples(source.tokenizer, 1)
+        mean_label = statistics.fmean(span.label for example in examples for span in example.spans)
+        model = SpanModel.pretrained(source.weights, source.tokenizer, recipe, mean_label, source.config).to(
+            self.device
+        )
+        if self.device.type != "cpu":
+            lora.merge_each_step(model.encoder)
+        if recipe.compares:
+            model.start_contrast(shuffled(examples, recipe.seed, "contrast")[:_CONTRAST_EXAMPLES])
+        if self.options.parent and self.parent:
+            member = ancestor_of(self.parent, job.part.name, job.group)
+            saved = type(recipe).from_dict(member.recipe, str(self.options.parent / MANIFEST))
+            restore_member(model, self.options.parent / member.name, saved)
+        if recipe.int8_training and int8.is_fast_on(self.device):
+            int8.attach(model, shuffled(examples, recipe.seed, "int8")[:_INT8_EXAMPLES])
+        elif recipe.int8_training:
+            log.warning(
+                "%s: int8_training needs a CPU with AVX-512 VNNI, so this run trains in floating point.", job.name
+            )
+        if model.unpadded:
+            log.warning("%s: this encoder's vectors depend on their padding, so it reads texts one by one.", job.name)
+        return model
+
+    def _reuse(self, job: Job[Any], model: SpanModel) -> tuple[Path, float | None, dict[str, Any]] | None:
+        found = find_trained(
+            self.options.reuse, self.workspace.task, job.recipe, job.group, self.data, self.recipe.seed
+        )
+        if found is None:
+            if self.options.reuse:
+                log.warning("%s: no model of --reuse has this member's recipe and data, so it is trained.", job.name)
+            return None
+        folder, donor = found
+        log.info("%s: taken from %s.", job.name, folder)
+        restore_member(model, folder)
+        return folder, donor.scores.get(job.measure), donor.training
+
+    def _fit(self, job: Job[Any], model: SpanModel) -> tuple[Path, float | None, dict[str, Any]]:
+        work, here = self.workspace.work(job.name), origin(self.device, self.accelerator.num_processes)
+        state = fit(
+            model,
+            partial(job.examples, model.tokenizer),
+            job.validate,
+            name=job.name,
+            work=work,
+            accelerator=self.accelerator,
+            options=self.options,
+            origin={key: here[key] for key in ("hardware", "commit")},
+            start=self.earlier.restore(model, job.name) if self.earlier else None,
+            seed_name=job.group,
+        )
+        training = {"steps": state.step, "kept_epoch": state.kept_epoch, "seconds": round(state.seconds), **here}
+        training |= {"legs": state.legs} if len(state.legs) > 1 else {}
+        return work, state.kept_score, training | ({"earlier": state.earlier} if state.earlier else {})
 
 
-def describe_hardware(device: torch.device, processes: int) -> dict[str, Any]:
+def origin(device: torch.device, processes: int) -> dict[str, Any]:
+    """Where, and with what, a part is being trained."""
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-    return provenance.hardware() | {"device": name, "threads": torch.get_num_threads(), "processes": processes}
-
-
-def describe_base(encoder: str, pretrained: Path, hashes: dict[str, str], folder: Path) -> Base:
-    if not hub.is_local(encoder):
-        return Base(encoder, pretrained.name, hashes)
-    # Nobody else could fetch a local encoder, so the model folder carries it.
-    base = Base(without_path(encoder), None, hashes, carried_name(hashes))
-    for name in hashes:
-        if not (copy := folder / str(base.folder) / name).exists():
-            with atomic(copy) as scratch:
-                shutil.copyfile(pretrained / name, scratch)
-    return base
+    hardware = provenance.hardware() | {"device": name, "threads": torch.get_num_threads(), "processes": processes}
+    return {"hardware": hardware, "commit": provenance.commit(), "versions": provenance.versions()}

@@ -9,7 +9,7 @@ import torch
 from accelerate import Accelerator
 
 from spanscore.errors import SpanscoreError
-from spanscore.hardware.devices import TokenBudget, choose_dtype
+from spanscore.hardware.devices import DTYPES, TokenBudget, choose_precision
 from spanscore.model.batching import shard_by_tokens, under_budget
 from spanscore.model.examples import Example
 from spanscore.model.network import SpanModel
@@ -21,6 +21,8 @@ from spanscore.training.objectives.correlation import correlation_loss
 from spanscore.training.objectives.rdrop import rdrop_loss
 
 _BUCKET_NUMBERS = 2**22
+# A CPU that runs out of memory is killed, with no chance to halve a budget that was sized for a GPU.
+_CPU_MOST_TOKENS, _CPU_TOKENS = 4096, 1024
 
 
 def rate_factor(recipe: Recipe, step: int, steps: int) -> float:
@@ -41,7 +43,7 @@ class StepResult:
 
 
 class TrainStep:
-    """Gradients are summed over passes and processes, and divided by the whole update's labels.
+    """Gradients are summed over micro-batches and ranks, and divided by the whole update's labels.
 
     So an update does not depend on how it was cut up, and a process may have nothing to do.
     """
@@ -51,9 +53,11 @@ class TrainStep:
         self.accelerator = accelerator
         self.recipe = recipe = model.recipe
         self.parameters = model.trainable()
-        self.budget = TokenBudget(recipe.micro_batch_tokens)
+        for_a_gpu = model.device.type == "cpu" and recipe.micro_batch_tokens > _CPU_MOST_TOKENS
+        self.budget = TokenBudget(_CPU_TOKENS if for_a_gpu else recipe.micro_batch_tokens)
         # accelerate fixes its precision once a process, which a notebook with two recipes cannot use.
-        self.dtype = choose_dtype(recipe.precision, model.device)
+        precision = "fp32" if recipe.int8_training and model.device.type == "cpu" else recipe.precision
+        self.dtype = DTYPES[choose_precision(precision, model.device, model.encoder.config.hidden_size, training=True)]
         groups: dict[tuple[float, float], list[torch.Tensor]] = defaultdict(list)
         for name, parameter in self.parameters.items():
             peak = recipe.learning_rate * (recipe.head_rate_factor if name.startswith("head.") else 1)

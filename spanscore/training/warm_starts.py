@@ -1,4 +1,4 @@
-"""Taking up a finished model's training, for the extra epochs that it has not had."""
+"""Taking up a finished model's training, for more epochs or as it stands."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.inference.ensemble import open_model
 from spanscore.model.network import SpanModel
 from spanscore.recipe import Recipe
-from spanscore.store.manifest import MANIFEST, Member
+from spanscore.store.manifest import MANIFEST, Member, open_model
 from spanscore.store.members import restore_member
 from spanscore.training.checkpoints import RunState
 from spanscore.training.loop import METRICS
@@ -38,11 +37,12 @@ class Earlier:
         restore_member(model, self.folder / name)
         lines = (self.folder / name / METRICS).read_text(encoding="utf-8").splitlines()
         record = self.members[name].training
-        return RunState(record["steps"], record["seconds"], log=[json.loads(line) for line in lines], earlier=record)
+        legs = record.get("legs", [{key: record[key] for key in ("steps", "seconds", "hardware", "commit")}])
+        return RunState(record["steps"], record["seconds"], log=list(map(json.loads, lines)), earlier=record, legs=legs)
 
 
 def find_trained(
-    folders: Iterable[Path], task: str, recipe: Recipe, seed_name: str, data: Mapping[str, str]
+    folders: Iterable[Path], task: str, recipe: Recipe, seed_name: str, data: Mapping[str, str], seed: int
 ) -> tuple[Path, Member] | None:
     """A finished member that training `recipe` on `data` would only make again, and its folder."""
 
@@ -52,7 +52,9 @@ def find_trained(
 
     for folder in folders:
         manifest = open_model(folder, task)
-        for member in manifest.members if inputs(manifest.data) == inputs(data) else ():
+        # A task may draw its held-out data with the folder's seed, which is not always the member's.
+        alike = inputs(manifest.data) == inputs(data) and ("folds" in data or manifest.seed == seed)
+        for member in manifest.members if alike else ():
             stored = type(recipe).from_dict(member.recipe, str(folder / MANIFEST))
             if member.name.endswith(seed_name) and stored.of_training() == recipe.of_training():
                 manifest.require_intact(folder, manifest.files_of(member))

@@ -1,23 +1,34 @@
 """A model folder while it is being trained. Jobs for different members may share one."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.io.files import require_writable_folder
-from spanscore.io.locks import BusyError, locked
+from spanscore.io.files import require_writable_folder, write_json
+from spanscore.io.locks import locked
 from spanscore.recipe import Recipe
+from spanscore.store.audit import ANCESTORS
 from spanscore.store.card import write_card
 from spanscore.store.manifest import MANIFEST, WORK, Manifest, Member, Stage
+
+if TYPE_CHECKING:
+    from spanscore.training.pretrained import Pretrained
+
+# Updates a manifest's scores once a part has been added to it.
+Summarise = Callable[[Path, Manifest], None]
 
 
 def differences(folder: Path, manifest: Manifest, recipe: Recipe, data: Mapping[str, str]) -> list[str]:
     """How the run in `folder` differs from one of `recipe` on `data`."""
     # Through the recipe class, so that keys added since get their defaults.
-    stored = vars(type(recipe).from_dict(manifest.recipe or {}, str(folder / MANIFEST)))
-    changes = [f"{k}: {stored[k]!r} there, {v!r} here" for k, v in recipe.stored().items() if stored[k] != v]
+    stored = type(recipe).from_dict(manifest.recipe or {}, str(folder / MANIFEST)).stored()
+    # An encoder's content is compared below, whichever revision it is called.
+    here = {key: value for key, value in recipe.stored().items() if not key.endswith("_revision")}
+    changes = [f"{k}: {stored[k]!r} there, {v!r} here" for k, v in here.items() if stored[k] != v]
+    changes += [f"{role}: in only one of the two" for role in ANCESTORS if (role in data) != (role in manifest.data)]
     return changes + [f"{k}: different content" for k, v in data.items() if manifest.data.get(k, v) != v]
 
 
@@ -58,13 +69,8 @@ class Workspace:
                 return True
         return False
 
-    @contextmanager
-    def member_lock(self, name: str) -> Iterator[None]:
-        try:
-            with locked(self.folder / WORK / f"{name}.lock", wait=False):
-                yield
-        except BusyError as error:
-            raise SpanscoreError(f"{self.folder}: another process is training {name} here.") from error
+    def member_lock(self, name: str) -> AbstractContextManager[None]:
+        return locked(self.folder / WORK / f"{name}.lock", f"{self.folder}: another process is training {name} here.")
 
     def claim(self, recipe: Recipe, data: Mapping[str, str]) -> None:
         with locked(self.folder / WORK / "manifest.lock"):
@@ -86,18 +92,27 @@ class Workspace:
         staged.mkdir(parents=True)
         return staged
 
-    def add(self, member: Member | Stage, staged: Path, summarise: Callable[[Path, Manifest], None]) -> None:
+    def add_file(self, name: str, value: object) -> None:
+        """Write and list a JSON file that belongs to the whole model."""
+        with locked(self.folder / WORK / "manifest.lock"):
+            manifest = Manifest.read(self.folder, self.task)
+            write_json(self.folder / name, value)
+            manifest.list_files(self.folder, name)
+            manifest.write(self.folder)
+
+    def add(self, member: Member | Stage, staged: Path, source: "Pretrained", summarise: Summarise) -> None:
         with locked(self.folder / WORK / "manifest.lock"):
             manifest = Manifest.read(self.folder, self.task)
             # A kill after the move, before the manifest was written, leaves an unlisted copy.
             shutil.rmtree(self.folder / member.name, ignore_errors=True)
             staged.rename(self.folder / member.name)
             if isinstance(member, Stage):
-                manifest.stage = member
+                manifest.stages = [member]
             else:
                 manifest.members = sorted([*manifest.members, member], key=lambda member: member.name)
             manifest.list_files(self.folder, member.name)
             if member.base and member.base.folder:
+                source.carry_into(self.folder)
                 manifest.list_files(self.folder, member.base.folder)
             summarise(self.folder, manifest)
             write_card(self.folder, manifest)

@@ -17,7 +17,8 @@ from spanscore.io import limits
 from spanscore.io.files import sha256
 from spanscore.model.batching import collate
 from spanscore.model.encoders import load_tokenizer
-from uspppm.blending import PAPER_WEIGHTS, cross_fitted, fit_weights
+from spanscore.store.blends import cross_fitted, fit_weights
+from uspppm.blending import PAPER_WEIGHTS
 from uspppm.cpc import clean_title, read_titles
 from uspppm.layouts import Items, Layout
 from uspppm.recipe import Recipe

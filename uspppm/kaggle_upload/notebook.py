@@ -1,5 +1,6 @@
 """The cells of the Kaggle notebook."""
 
+from string import Template
 from typing import Any
 
 _INTRODUCTION = """\
@@ -8,6 +9,7 @@ _INTRODUCTION = """\
 Scores the competition's `test.csv` with the model in the attached data set. It needs no internet."""
 
 _FIND = '''\
+import hashlib
 import os
 import subprocess
 import sys
@@ -29,6 +31,13 @@ wheel = only(ROOT / "input", "spanscore-*.whl", "Attach one data set from `usppp
 model = only(wheel.parent, "manifest.json", "Upload the data set with --dir-mode zip.").parent
 test = only(ROOT / "input", "sample_submission.csv", "Attach the competition.").with_name("test.csv")
 
+for path, digest in ((model / "manifest.json", "$manifest"), (wheel, "$wheel")):
+    if hashlib.sha256(path.read_bytes()).hexdigest() != digest:
+        raise RuntimeError(
+            f"{path} is not what this notebook was written for, so the data set holds another upload. "
+            "Run `kaggle datasets version`, wait until it is ready, and push the notebook again."
+        )
+
 site = tempfile.mkdtemp()
 install = ["install", "--quiet", "--no-index", "--no-deps", "--disable-pip-version-check", "--target", site]
 subprocess.run([sys.executable, "-m", "pip", *install, str(wheel)], check=True)
@@ -47,9 +56,11 @@ submission = uspppm.predict(test, ROOT / "working" / "submission.csv", model, de
 print(f"Verified {uspppm.verify(test, submission):,} rows in {submission}")"""
 
 
-def notebook() -> dict[str, Any]:
+def notebook(manifest: str, wheel: str) -> dict[str, Any]:
+    """It runs only with the model and the code that have these hashes."""
+    find = Template(_FIND).substitute(manifest=manifest, wheel=wheel)
     code: dict[str, Any] = {"cell_type": "code", "execution_count": None, "outputs": []}
-    cells = [({"cell_type": "markdown"}, _INTRODUCTION), (code, _FIND), (code, _PREDICT)]
+    cells = [({"cell_type": "markdown"}, _INTRODUCTION), (code, find), (code, _PREDICT)]
     return {
         "cells": [{**kind, "metadata": {}, "source": source} for kind, source in cells],
         "metadata": {

@@ -4,13 +4,15 @@ import re
 import shlex
 from pathlib import Path
 
+from spanscore.arguments import checked
 from spanscore.errors import UsageError
-from spanscore.inference.ensemble import model_folder
-from spanscore.io.files import StrPath, new_folder, require_outside, write_json
+from spanscore.io.files import StrPath, new_folder, require_outside, sha256, write_json
 from spanscore.io.wheels import write_wheel
+from spanscore.store.catalogue import model_folder
+from spanscore.store.manifest import MANIFEST
 from uspppm.kaggle_upload.notebook import notebook
-from uspppm.prediction import SHIPPED, bundle
-from uspppm.recipe import TASK
+from uspppm.prediction import bundle
+from uspppm.recipe import SHIPPED
 
 COMPETITION = "us-patent-phrase-to-phrase-matching"
 NOTEBOOK = "notebook/submission.ipynb"
@@ -19,6 +21,13 @@ _SUFFIX = "-submit"
 _LENGTHS = range(6, 51 - len(_SUFFIX))
 
 
+def later_upload(folder: Path) -> str:
+    return shlex.join(
+        ["kaggle", "datasets", "version", "-p", str(folder / "dataset"), "--dir-mode", "zip", "-m", "update"]
+    )
+
+
+@checked
 def kaggle(output: StrPath, owner: str, model: StrPath = "default", *, name: str = "spanscore-uspppm") -> list[str]:
     """Write `dataset/` and `notebook/` into the new folder `output`. Returns the commands that upload them."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", owner):
@@ -26,14 +35,14 @@ def kaggle(output: StrPath, owner: str, model: StrPath = "default", *, name: str
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name) or len(name) not in _LENGTHS:
         raise UsageError(f"The name '{name}' must be {_LENGTHS[0]} to {_LENGTHS[-1]} of a-z, 0-9 and single hyphens.")
     folder = Path(output)
-    require_outside(folder, model_folder(model, SHIPPED, TASK))
+    require_outside(folder, model_folder(model, SHIPPED))
     with new_folder(folder) as target:
         bundle(model, target / "dataset/model")
-        write_wheel(target / "dataset")
+        wheel = write_wheel(target / "dataset")
         # "other", because the base encoder's own licence applies.
         dataset = {"id": f"{owner}/{name}", "title": name, "licenses": [{"name": "other"}]}
         write_json(target / "dataset/dataset-metadata.json", dataset)
-        write_json(target / NOTEBOOK, notebook())
+        write_json(target / NOTEBOOK, notebook(sha256(target / "dataset/model" / MANIFEST), sha256(wheel)))
         kernel = {
             "id": f"{owner}/{name}{_SUFFIX}",
             "title": f"{name}{_SUFFIX}",
@@ -43,7 +52,6 @@ def kaggle(output: StrPath, owner: str, model: StrPath = "default", *, name: str
             "is_private": True,
             "enable_gpu": True,
             "enable_internet": False,
-            # Current torch builds have no kernels for the P100.
             "machine_shape": "NvidiaTeslaT4",
             "dataset_sources": [dataset["id"]],
             "competition_sources": [COMPETITION],

@@ -10,10 +10,10 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import uspppm
-from spanscore import encoders as loading
 from spanscore.errors import SpanscoreError
 from spanscore.hardware import devices
 from spanscore.inference.prediction import score
+from spanscore.model import encoders as loading
 
 import tiny
 from helpers import fail_above, make_examples, make_model, manifest

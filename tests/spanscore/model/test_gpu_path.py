@@ -80,21 +80,20 @@ def test_merging_each_step_gives_pefts_gradients(encoders, family):
 def test_half_precision_scores_nearly_the_same(encoders, family, precision):
     model = make_model(encoders[family])
     expected = score(model, EXAMPLES, 10)
-    half.convert(model, precision, family)
+    half.convert({family: model}, precision)
     assert 0 < abs(score(model, EXAMPLES, 10) - expected).max() < 0.02
 
 
 def test_a_model_that_drifts_is_refused_or_stays_in_float32(encoders, monkeypatch, caplog):
     monkeypatch.setattr(drift, "VECTOR_DRIFT", 1e-9)
-    monkeypatch.setattr(half, "prediction_precision", lambda device: "bf16")
-    monkeypatch.setattr(half, "_NARROW", 0)
+    monkeypatch.setattr(half, "choose_precision", lambda *arguments, training: "bf16")
     model = make_model(encoders["bert"])
     expected = score(model, EXAMPLES, 10)
-    half.convert(model, "auto", "bert")
+    half.convert({"bert": model}, "auto")
     assert "so it runs in fp32" in caplog.text
     assert (score(model, EXAMPLES, 10) == expected).all()
     with pytest.raises(SpanscoreError, match=r"drifts in bf16.*--precision fp32"):
-        half.convert(model, "bf16", "bert")
+        half.convert({"bert": model}, "bf16")
 
 
 @pytest.mark.gpu

@@ -1,0 +1,164 @@
+"""`python -m benchmarks.studies NAME`: measurements that are more than one run of `evaluate`. Each prints a table."""
+
+import json
+import shutil
+import statistics
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+import pandas
+
+import pan24
+import uspppm
+from evaluator import evaluate, pearson
+from evaluator.pan.corpus import read_corpus, runs
+from evaluator.pan.layout import LEVELS
+from evaluator.pan.repeats import BOILERPLATE_DOCUMENTS
+from evaluator.patents.phrases import read_phrases
+from evaluator.report.summary import Grid
+from pan24.detection.reading import of_plain_text
+from spanscore import cli
+from spanscore.io.sources import open_source
+from spanscore.io.text import figure
+from spanscore.seeding import shuffled
+from uspppm.folds import assign_folds
+
+_LONG_RUN = 4
+
+
+def detection(data: Path, model: str, scratch: Path) -> Grid:
+    """`detect` on the validation documents, which all have several authors, and on runs by one cut from them."""
+    loaded = pan24.load(model)
+    source = data / ("pan25" if loaded.unit == "sentence" else "pan24")
+    with open_source(source) as entries:
+        documents = read_corpus(entries, source, split="validation", level=None)
+    uses = Counter(text for document in documents for text in document.paragraphs)
+
+    def counts(texts: list[list[str]]) -> list[int | None]:
+        return [found["authors"] for found in loaded.authors([of_plain_text("\n\n".join(t)) for t in texts], None)]
+
+    grid = [
+        [
+            "Validation split",
+            "One author: texts",
+            "False alarms",
+            "Several: documents",
+            "Found",
+            "Count: mean error",
+            "Count: exact",
+        ]
+    ]
+    cut = [(d.level, run) for d in documents for run in runs(d.paragraphs, d.changes) if len(run) >= _LONG_RUN]
+    cut = [(level, run) for level, run in cut if max(uses[text] for text in run) < BOILERPLATE_DOCUMENTS]
+    alone, several = counts([run for _, run in cut]), counts([document.paragraphs for document in documents])
+    for level in (*LEVELS, None):
+        alarms = [count > 1 for (own, _), count in zip(cut, alone, strict=True) if count and level in (own, None)]
+        # A document with too little prose for a verdict counts as not found.
+        found = [(n or 1, d.authors or 0) for d, n in zip(documents, several, strict=True) if level in (d.level, None)]
+        grid.append(
+            [
+                level or "all",
+                f"{len(alarms):,}",
+                f"{statistics.fmean(alarms):.1%}" if alarms else "",
+                f"{len(found):,}",
+                f"{statistics.fmean(n > 1 for n, _ in found):.1%}",
+                f"{statistics.fmean(abs(n - true) for n, true in found):.2f}",
+                f"{statistics.fmean(n == true for n, true in found):.1%}",
+            ]
+        )
+    return grid
+
+
+def ranking(data: Path, model: str, scratch: Path) -> Grid:
+    """How much of the top ten that scoring all 10,000 candidates gives is found through a shortlist."""
+    tables = [read_phrases(data / f"uspppm/{name}.csv", labelled=False).rows for name in ("google-validation", "train")]
+    candidates = list(dict.fromkeys(row.key.target for rows in tables for row in rows))[:10_000]
+    queries = shuffled(sorted({(row.key.anchor, row.key.context) for row in tables[0]}), 0)[:20]
+    loaded, recalls = uspppm.load(model), {size: list[float]() for size in (50, 100, 200, 500)}
+    for anchor, context in queries:
+        whole = {row["index"] for row in loaded.rank(anchor, candidates, context=context, shortlist=len(candidates))}
+        for size, own in recalls.items():
+            found = loaded.rank(anchor, candidates, context=context, shortlist=size)
+            own.append(len(whole & {row["index"] for row in found}) / len(whole))
+    return [
+        ["Shortlist", "Recall of the top 10, over 20 anchors"],
+        *([str(n), f"{statistics.fmean(own):.2f}"] for n, own in recalls.items()),
+    ]
+
+
+def orders(data: Path, model: str, scratch: Path) -> Grid:
+    """What each further order of the targets buys, on the anchors that the model held out."""
+    phrases, loaded = read_phrases(data / "uspppm/train.csv", labelled=True), uspppm.load(model)
+    recipe = loaded.recipe_of(loaded.manifest.members[0])
+    fold_of = assign_folds(phrases, recipe.folds, recipe.fold_seed)
+    rows = [row for row in phrases.rows if fold_of[row.key.anchor] == 0]
+    found = {count: loaded.score([row.key for row in rows], orders=count) for count in (1, 2, 4, 8)}
+    truth = [row.score or 0 for row in rows]
+    return [
+        ["Orders", "Pearson r, held-out anchors"],
+        *([str(n), figure(pearson(truth, own))] for n, own in found.items()),
+    ]
+
+
+def adapt_pan(data: Path, model: str, scratch: Path) -> Grid:
+    """The paragraph model, fine-tuned on 200 sentence-level documents, on 100 validation documents a level."""
+    for number, level in enumerate(LEVELS):
+        for split, count in (("train", 66 + (number > 0)), ("validation", 100)):
+            (folder := scratch / "data" / level / split).mkdir(parents=True)
+            for problem in range(1, count + 1):
+                for path in (data / "pan25").rglob(f"{level}/{split}/*problem-{problem}.*"):
+                    shutil.copy(path, folder)
+    pan24.train(None, scratch / "data", scratch / "model", init=model, overrides={"unit": "sentence"})
+    grid = [["2025 validation, 300 documents", *(f"F1 {level}" for level in LEVELS)]]
+    for label, own in (("Before", model), ("After", str(scratch / "model"))):
+        pan24.predict(scratch / "data", scratch / label, own, split="validation")
+        grid.append(
+            [label, *map(figure, evaluate(scratch / label, scratch / "data", split="validation")["scores"].values())]
+        )
+    return grid
+
+
+def adapt_patents(data: Path, model: str, scratch: Path) -> Grid:
+    """The `quick` recipe without chemistry, fine-tuned on 20 of its anchors, on the validation rows of chemistry."""
+    training, validation = (
+        pandas.read_csv(data / f"uspppm/{name}.csv", dtype=str) for name in ("train", "google-validation")
+    )
+    chemistry = training[training["context"].str.startswith("C")]
+    mine = chemistry[chemistry["anchor"].isin(shuffled(sorted(set(chemistry["anchor"])), 0)[:20])]
+    validation = validation[validation["context"].str.startswith("C")]
+    uspppm.train("quick", training[~training["anchor"].isin(chemistry["anchor"])], scratch / "Before", folds=[0])
+    uspppm.train(None, mine, scratch / "After", init=scratch / "Before")
+    grid = [[f"Section C: {len(mine):,} rows to adapt on, {len(validation):,} scored", "Pearson r"]]
+    for label in ("Before", "After"):
+        grid.append(
+            [label, figure(evaluate(uspppm.score(validation, scratch / label), validation)["scores"]["pearson"])]
+        )
+    return grid
+
+
+STUDIES: dict[str, Callable[[Path, str, Path], Grid]] = {
+    study.__name__: study for study in (detection, ranking, orders, adapt_pan, adapt_patents)
+}
+
+
+@click.command(cls=cli.Command, context_settings=cli.SETTINGS)
+@click.argument("name", type=click.Choice(list(STUDIES)))
+@click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, pan25/ and uspppm/.")
+@click.option("-m", "--model", default="default")
+def main(name: str, data: Path, model: str) -> None:
+    """Run a study and print its table, and the hardware, as JSON."""
+    from spanscore.hardware.devices import choose_device
+    from spanscore.training.runs import origin
+
+    with tempfile.TemporaryDirectory() as scratch:
+        result: dict[str, Any] = {"table": STUDIES[name](data, model, Path(scratch))}
+    here = origin(choose_device(), 1)
+    click.echo(json.dumps(result | {key: here[key] for key in ("hardware", "commit")}))
+
+
+if __name__ == "__main__":
+    main()

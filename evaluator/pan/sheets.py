@@ -1,0 +1,120 @@
+"""PAN's truth and solutions, lined up boundary by boundary."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evaluator.baselines import TRIVIAL, trivial_changes
+from evaluator.metrics import Floats
+from evaluator.pan.documents import Answer, read_answer
+from evaluator.pan.layout import SOLUTION, TRUTH, Collection, find, partner
+from evaluator.pan.probabilities import as_solutions
+from evaluator.sheets import UNNAMED_LEVEL, Sheet
+from evaluator.tables import is_frame, is_table
+from spanscore.errors import SpanscoreError, bullets
+from spanscore.io.files import StrPath
+from spanscore.io.sources import Entry, open_source
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LevelSheet(Sheet):
+    answers: dict[str, Answer]
+    year: int | None
+
+
+def _floats(lists: Sequence[Sequence[float]]) -> Floats:
+    return np.array([value for values in lists for value in values], dtype=float)
+
+
+def _read_answers(files: dict[str, Entry], faults: list[str]) -> dict[str, Answer]:
+    answers = {}
+    for problem, entry in files.items():
+        try:
+            answers[problem] = read_answer(entry)
+        except SpanscoreError as error:
+            faults.append(str(error))
+    return answers
+
+
+def _solutions(
+    files: dict[str, Entry], collection: Collection, truth: dict[str, Answer], faults: list[str]
+) -> dict[str, Answer]:
+    if extra := [entry.where for problem, entry in files.items() if problem not in collection.files]:
+        log.warning("%d solutions have no truth and are not scored:%s", len(extra), bullets(extra, 5))
+    solutions = _read_answers({problem: files[problem] for problem in truth if problem in files}, faults)
+    for problem, solution in solutions.items():
+        if len(solution.changes) != len(truth[problem].changes):
+            faults.append(
+                f"{files[problem].where}: has {len(solution.changes)} changes, but its truth has "
+                f"{len(truth[problem].changes)}."
+            )
+    return solutions
+
+
+def _level_sheet(
+    name: str, truth: dict[str, Answer], systems: Sequence[dict[str, Answer]], year: int | None
+) -> LevelSheet:
+    scored = {p: answer for p, answer in truth.items() if answer.changes and all(p in system for system in systems)}
+    lengths = {problem: len(answer.changes) for problem, answer in scored.items()}
+    return LevelSheet(
+        name=name,
+        truth=_floats([answer.changes for answer in scored.values()]),
+        units=np.repeat(np.arange(len(scored)), np.array(list(lengths.values()), dtype=int)),
+        systems=[_floats([system[problem].changes for problem in scored]) for system in systems],
+        baselines={b: _floats([trivial_changes(b, problem, n) for problem, n in lengths.items()]) for b in TRIVIAL},
+        total=sum(len(answer.changes) for answer in truth.values()),
+        answers=scored,
+        year=year,
+    )
+
+
+def pan_sheets(
+    predictions: Sequence[Any],
+    truth: StrPath,
+    entries: Sequence[Entry],
+    *,
+    split: str | None,
+    level: str | None,
+    subset: bool,
+) -> list[LevelSheet]:
+    """One sheet a level. `entries` are the files of `truth`."""
+    truths = find(entries, truth, TRUTH, split=split, level=level)
+    faults: list[str] = []
+    missing: list[str] = []
+    levels = []
+    with ExitStack() as stack:
+        listed = [as_solutions(p) if is_table(p) else stack.enter_context(open_source(p)) for p in predictions]
+        predictions = ["The DataFrame" if is_frame(p) else p for p in predictions]
+        found = [find(own, p, SOLUTION, split=split, level=level) for own, p in zip(listed, predictions, strict=True)]
+        for source, solutions in zip(predictions, found, strict=True):
+            if deep := [own for own in solutions if own.nested and own.folder[-1] != own.level]:
+                log.warning(
+                    "%s: PAN's evaluator looks in %s/ and would not find the solutions in %s/. Move them.",
+                    *(source, deep[0].level, "/".join(deep[0].folder)),
+                )
+            if all(own.level is None for own in solutions) and len(truths) > 1 and all(t.level for t in truths):
+                raise SpanscoreError(f"{source}: has no level folders, but {truth} has several. Name one with --level.")
+        for collection in truths:
+            answers, systems = _read_answers(collection.files, faults), []
+            name = collection.level or found[0][0].level or UNNAMED_LEVEL
+            for source, solutions in zip(predictions, found, strict=True):
+                files = partner(collection, truths, solutions)
+                systems.append(_solutions(files, collection, answers, faults))
+                label = f" for {collection.level}" if collection.level else ""
+                missing += [
+                    f"{source}: no {SOLUTION.name(p)}{label}." for p in answers if p not in files and not subset
+                ]
+            levels.append((name, answers, systems, collection.year))
+    if faults or missing:
+        hint = " To score a part of the truth, use --level or --subset." if missing else ""
+        raise SpanscoreError(
+            f"Nothing was scored. Files malformed: {len(faults):,}; missing: {len(missing):,}.{hint}"
+            f"{bullets(faults)}{bullets(missing)}"
+        )
+    return [_level_sheet(*parts) for parts in levels]
