@@ -155,11 +155,10 @@ def read_text(entry: Entry) -> Text:
 
 
 def sentences(text: Text) -> Iterator[Block]:
-    import pysbd
+    import sentencex
 
-    splitter = pysbd.Segmenter(language="en", clean=False)
     for block in text.paragraphs:
-        found, starts, place = splitter.segment(block.prose), list[int](), block.start
+        found, starts, place = [s for s in sentencex.segment("en", block.prose) if s.strip()], list[int](), block.start
         # The prose has lost its markup, so a sentence is found again by walking through its words.
         for sentence in found:
             start = None
