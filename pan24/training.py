@@ -111,7 +111,8 @@ def train(
     options = RunOptions(device, checkpoint_minutes, hours, small_checkpoint, members)
     options.find_models(SHIPPED, start_from, reuse, init)
     settings = choose_recipe(Recipe, recipe, overrides, parent, _FOR_LITTLE_DATA)
-    require_teacher(settings, teacher, unlabelled)
+    if list(members) != ["stacker"]:
+        require_teacher(settings, teacher, unlabelled)
     jobs, hashes = plan_jobs(*read_data(data, settings, level, keep_blank_lines=keep_blank_lines), settings, str(data))
     if settings.per_level and jobs[0].route is None:
         raise UsageError(
