@@ -64,7 +64,7 @@ def find_table(entries: Sequence[Entry], source: StrPath, preferred: str) -> Ent
 def read_table(source: Any, preferred: str, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """Read a file, a folder's or an archive's table, or a DataFrame. The named columns may stand only once."""
     if is_frame(source):
-        table = _frame(source, required)
+        table, top = _frame(source, required), ""
     elif not isinstance(source, str | os.PathLike):
         raise UsageError(f"Give a path or a DataFrame as the table, not {source!r:.60}.")
     else:
@@ -75,8 +75,9 @@ def read_table(source: Any, preferred: str, required: Sequence[str], optional: S
             lines = io.StringIO(decode(entry.read(limits.TABLE_BYTES), entry.where), newline="").readlines()
         start, delimiter, header = _header(iter(lines), entry.where, required)
         table = Table(entry.where, _names(header), _rows(lines, entry.where, start, delimiter, header))
+        top = f", line {start}"
     if twice := [name for name in (*required, *optional) if table.columns.count(name) > 1]:
-        raise SpanscoreError(f"{table.where}: the column '{twice[0]}' stands twice. Remove one.")
+        raise SpanscoreError(f"{table.where}{top}: the column '{twice[0]}' stands twice. Remove one.")
     return table
 
 

@@ -35,7 +35,7 @@ def encoders(tmp_path_factory):
 @pytest.fixture(scope="session")
 def pan_model(encoders, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pan") / "model"
-    pan24.train("quick", tiny.EXAMPLES / "pan24", folder, overrides=tiny.settings(encoders["bert"]), device="cpu")
+    pan24.train("quick", tiny.PAN, folder, overrides=tiny.settings(encoders["bert"]), device="cpu")
     return folder
 
 

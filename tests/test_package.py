@@ -37,7 +37,7 @@ print(codes, sorted({"torch", "transformers", "sklearn", "scipy"} & set(sys.modu
 
 
 def test_help_verify_and_evaluate_import_no_torch(tmp_path):
-    command = [sys.executable, "-c", WITHOUT_TORCH, tiny.EXAMPLES / "pan24", tiny.EXAMPLES / "uspppm", tmp_path]
+    command = [sys.executable, "-c", WITHOUT_TORCH, tiny.PAN, tiny.EXAMPLES / "uspppm", tmp_path]
     assert subprocess.run(command, cwd=tiny.ROOT, capture_output=True, text=True, check=True).stdout == "{0} []\n"
 
 

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
+PAN = ROOT / "tests/data/pan24"
 FAMILIES = ("roberta", "bert", "electra", "deberta")
 WINDOW = 128
 WORDS = sorted(set(re.findall(r"[a-z]{2,}", (EXAMPLES / "uspppm/train.csv").read_text())))

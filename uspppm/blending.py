@@ -1,5 +1,6 @@
 """Blending models into a model, and submissions into a submission."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from uspppm.model import Model
 from uspppm.out_of_fold import OOF, HeldOut, read_out_of_fold, write_out_of_fold
 from uspppm.prediction import submission_path
 from uspppm.recipe import TASK
+
+log = logging.getLogger(__name__)
 
 PAPER_WEIGHTS = {
     "microsoft/deberta-v3-large": 0.35,
@@ -125,10 +128,11 @@ def blend(
     elif not files:
         try:
             tables = _out_of_fold(opened)
-        except SpanscoreError:
-            # Given weights need no held-out rows. Such a blend has no score of its own.
+        except SpanscoreError as error:
+            # Given weights need no held-out rows.
             if shares is None:
                 raise
+            log.warning("The blend gets no score of its own. %s", error)
     if tables:
         predictions, labels = (
             np.array([[row.score for row in t] for t in tables]).T,

@@ -1,5 +1,6 @@
 """Bytes to text, for the encodings that editors and spreadsheets write, and scores to text."""
 
+import codecs
 import logging
 import math
 
@@ -19,13 +20,16 @@ def decode(data: bytes, where: str, legacy: list[str] | None = None) -> str:
     fits = from_bytes(
         data, steps=1, chunk_size=8, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     )
-    usable = (fit for fit in fits if fit.bom or fit.encoding in ("utf_8", "cp1252"))
+    # A byte order mark decides, and only UTF-8 and Windows-1252 do without one.
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    usable = (fit for fit in fits if fit.bom or (not wide and fit.encoding in ("utf_8", "cp1252")))
     match = min(usable, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
     # Valid multi-byte sequences beside a bad byte mean damaged UTF-8, which Windows-1252 would garble.
     if match is None or (match.encoding == "cp1252" and not data.decode("utf-8", "ignore").isascii()):
         line = data.decode("utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
         raise SpanscoreError(
-            f"{where}, line {line}: not valid UTF-8; the file is damaged or mixes encodings. Save it as UTF-8."
+            f"{where}, line {line}: not valid UTF-{16 if wide else 8}; the file is damaged or mixes encodings. "
+            "Save it as UTF-8."
         )
     if "\0" in (text := str(match)):
         raise SpanscoreError(

@@ -99,7 +99,9 @@ def recipe_checks(folder: Path, manifest: Manifest, kind: type[Recipe]) -> Itera
 def ancestors(folder: Path, manifest: Manifest, places: list[Path]) -> dict[str, Path | None]:
     """Where the model's parent and teacher lie, if it has them: in `places` or beside it."""
     places = [*places, folder.resolve().parent]
-    return {role: find(manifest.data[role], manifest.task, places) for role in ANCESTORS if role in manifest.data}
+    return {
+        role: find(manifest.data[role], manifest.task, places, folder) for role in ANCESTORS if role in manifest.data
+    }
 
 
 def lineage_checks(

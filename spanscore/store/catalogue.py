@@ -36,11 +36,11 @@ def listing(shipped: Path, task: str) -> list[dict[str, Any]]:
     return rows
 
 
-def find(fingerprint: str, task: str, folders: list[Path]) -> Path | None:
+def find(fingerprint: str, task: str, folders: list[Path], besides: Path) -> Path | None:
     """The model with that fingerprint, in or directly under one of `folders`."""
     for folder in folders:
         for path in [folder / MANIFEST, *sorted(folder.glob(f"*/{MANIFEST}"))]:
-            with suppress(SpanscoreError):
-                if Manifest.read(path.parent, task).fingerprint() == fingerprint:
+            with suppress(SpanscoreError, OSError):
+                if not path.parent.samefile(besides) and Manifest.read(path.parent, task).fingerprint() == fingerprint:
                     return path.parent
     return None

@@ -38,7 +38,9 @@ class Earlier:
         lines = (self.folder / name / METRICS).read_text(encoding="utf-8").splitlines()
         record = self.members[name].training
         legs = record.get("legs", [{key: record[key] for key in ("steps", "seconds", "hardware", "commit")}])
-        return RunState(record["steps"], record["seconds"], log=list(map(json.loads, lines)), earlier=record, legs=legs)
+        return RunState(
+            record["steps"], record["seconds"], log=list(map(json.loads, lines)), earlier=record, legs=list(legs)
+        )
 
 
 def find_trained(

@@ -58,7 +58,7 @@ def test_windows_1252_is_read_with_a_warning(caplog):
         ("a\nb".encode("utf-16-le"), "NUL bytes"),
         (TEXT.encode("utf-16")[:-1], "not valid UTF-16"),
         (b"a" * (limits.DOCUMENT_BYTES + 1), "limit of 16 MB"),
-        (b"a\n" * limits.DOCUMENT_PARAGRAPHS, "limit of 100,000 lines"),
+        (b"a\n" * limits.DOCUMENT_PARAGRAPHS + b"a", "limit of 100,000 lines"),
     ],
     ids=range(6),
 )

@@ -120,8 +120,8 @@ def test_flat_and_nested_folders_meet(pan, tmp_path):
 
 @pytest.mark.parametrize(("answer", "name"), [(0, "all-0"), (1, "all-1"), ("random", "random")])
 def test_written_baselines_score_as_the_shown_ones(tmp_path, answer, name):
-    pan24.baseline(tiny.EXAMPLES / "pan24", tmp_path, answer, split="train")
-    result = evaluate(tmp_path, tiny.EXAMPLES / "pan24", split="train")
+    pan24.baseline(tiny.PAN, tmp_path, answer, split="train")
+    result = evaluate(tmp_path, tiny.PAN, split="train")
     assert result["scores"] == result["baselines"][name]
 
 

@@ -71,7 +71,7 @@ def test_googles_files_have_no_id(tmp_path):
     [
         ("", "is empty"),
         (HEADER, "no rows"),
-        ("id,anchor,target\n1,a,b", "line 1: no column context, score"),
+        ("id,anchor,target\n1,a,b", "line 1: no column score"),
         (HEADER.strip() + ",Score\n", "line 1: the column 'score' stands twice"),
         (CLEAN + "\n007,a,b,A01,0", "line 5: the id '007' is also on line 2"),
         (CLEAN + ",a,b,A01,0", "line 4: the id is empty"),

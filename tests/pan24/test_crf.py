@@ -55,7 +55,7 @@ def test_mixing_finds_the_weight_that_made_the_labels():
         torch.zeros(count, 2, crf.RUN), torch.zeros(count, crf.COUNTS), terms, torch.ones(count, dtype=torch.long)
     )
     labels = torch.bernoulli((2 * signal).sigmoid()).long()
-    weights = fit_weights(evidence, torch.stack([labels, torch.zeros_like(labels)], 1))
+    weights = fit_weights(evidence, torch.stack([labels, torch.zeros_like(labels)], 1), torch.zeros(WEIGHTS), 1.0)
     assert weights.tolist() == pytest.approx([0, -2, *[0] * (WEIGHTS - 2)], abs=0.2)
 
 

@@ -18,7 +18,7 @@ from spanscore.store import members
 import tiny
 from helpers import changes, read_rows, tree, write_tree
 
-PAN = tiny.EXAMPLES / "pan24"
+PAN = tiny.PAN
 TEXT = "One paragraph.\nanother one lol\nA THIRD!"
 
 
@@ -169,7 +169,7 @@ def test_verify_exits_1_on_a_fault(run, tmp_path, solution, message):
 
 
 def test_outputs_are_checked_before_the_model_loads(pan_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(members, "load_member", lambda *arguments: pytest.fail("the model was loaded"))
+    monkeypatch.setattr(members, "load_members", lambda *arguments: pytest.fail("the model was loaded"))
     source = write_tree(tmp_path / "in", {"easy/problem-1.txt": TEXT, "file": ""})
     before = tree(tmp_path)
     for output, table, message in [

@@ -160,7 +160,7 @@ def test_the_cv_score_is_that_of_the_out_of_fold_predictions(patent_model):
 def test_a_part_of_the_anchors_trains_and_all_held_out_ones_are_scored():
     rows = read_phrases(PATENTS, labelled=True).rows
     fold_of = {anchor: number % 2 for number, anchor in enumerate(sorted({row.key.anchor for row in rows}))}
-    fold = Fold(0, rows, fold_of, Recipe(encoder="x", anchors=2), {})
+    fold = Fold(Recipe(encoder="x", anchors=2).parts()[0], "fold-0", None, 0, rows, fold_of, {})
     trained, scored = ({row.key.anchor for row in fold.part(held_out=side).values()} for side in (False, True))
     assert [fold_of[anchor] for anchor in trained] == [1, 1]
     assert scored == {anchor for anchor, number in fold_of.items() if number == 0}
@@ -256,5 +256,6 @@ def test_the_papers_weights_follow_the_encoders(patent_model, tmp_path):
 def test_a_blend_refuses_other_folds(patent_model, encoders, tmp_path, folds, keys, cause):
     other = trained(tmp_path / "other", encoders["bert"], folds, **keys)
     with pytest.raises(SpanscoreError, match=f"folds of .* differ: .*{cause}"):
-        uspppm.blend([patent_model, other], tmp_path / "blend", weights=[1, 1])
+        uspppm.blend([patent_model, other], tmp_path / "blend")
     assert not (tmp_path / "blend").exists()
+    assert "cv" not in uspppm.blend([patent_model, other], tmp_path / "blend", weights=[1, 1])

@@ -136,11 +136,12 @@ def test_the_missing_extra_is_named(patent_model, monkeypatch):
 def test_threads_follow_the_quota_unless_the_user_set_them(files, threads, tmp_path, monkeypatch):
     torch.set_num_threads(3)
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    cores.follow_quota(write_tree(tmp_path, files))
-    assert torch.get_num_threads() == 3
+    with cores.within_quota(write_tree(tmp_path, files)):
+        assert torch.get_num_threads() == 3
     monkeypatch.delenv("OMP_NUM_THREADS")
-    cores.follow_quota(tmp_path)
-    assert torch.get_num_threads() == threads
+    with cores.within_quota(tmp_path):
+        assert torch.get_num_threads() == threads
+    assert torch.get_num_threads() == 3
 
 
 def test_passes_run_at_once_and_come_back_in_order():

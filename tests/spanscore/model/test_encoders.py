@@ -126,5 +126,43 @@ def test_a_gpu_that_fails_its_first_operation_is_not_used(monkeypatch, caplog):
 @pytest.mark.parametrize(("generation", "dtype"), [(6, torch.float32), (7, torch.float16), (8, torch.bfloat16)])
 def test_precision_follows_the_card(monkeypatch, generation, dtype):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (generation, 0))
-    assert devices.choose_dtype("auto", torch.device("cuda")) == dtype
-    assert devices.choose_dtype("auto", torch.device("cpu")) == torch.float32
+    assert devices.DTYPES[devices.choose_precision("auto", torch.device("cuda"), 768, training=True)] == dtype
+    predicting = devices.choose_precision("auto", torch.device("cuda"), 768, training=False)
+    assert predicting == ("fp16" if generation >= 7 else "fp32")
+
+
+@pytest.mark.parametrize(
+    ("supported", "width", "chosen"), [(True, 768, "bf16"), (True, 16, "fp32"), (False, 768, "fp32")]
+)
+def test_a_cpu_uses_bf16_where_it_pays(monkeypatch, supported, width, chosen):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: supported)
+    assert devices.choose_precision("auto", torch.device("cpu"), width, training=False) == chosen
+
+
+def test_a_card_that_fails_its_lazy_start_falls_back(monkeypatch, caplog):
+    def fail(*arguments, **keywords):
+        raise torch.cuda.DeferredCudaCallError("CUDA call failed lazily")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", fail)
+    assert devices.choose_device().type == "cpu"
+    assert "failed lazily" in caplog.text
+
+
+def test_each_rank_probes_its_own_gpu(monkeypatch):
+    probed = []
+    monkeypatch.setenv("LOCAL_RANK", "3")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "_fault", probed.append)
+    assert (str(devices.choose_device()), probed) == ("cuda:3", ["cuda:3"])
+
+
+def test_a_full_mps_device_halves_the_budget():
+    def work(tokens):
+        if tokens > 100:
+            raise RuntimeError("MPS backend out of memory (MPS allocated: 9 GB)")
+        return tokens
+
+    assert devices.TokenBudget(400).run(work, 10) == 100
+    with pytest.raises(RuntimeError, match="shapes"):
+        devices.TokenBudget(400).run(lambda tokens: torch.ones(2, 3) @ torch.ones(2, 3), 10)

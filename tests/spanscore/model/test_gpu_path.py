@@ -119,7 +119,7 @@ def test_a_stacked_model_trains_on_cuda_and_predicts_as_on_the_cpu(encoders, tmp
     keys = {"layout": layout, "pooling": "contrast", "truncation": "starts", "per_level": False, "keep": "last"}
     stacker = {"topic_encoder": str(encoders["bert"]), "stacker_epochs": 1, "held_out_share": 0.3}
     overrides = tiny.settings(encoders[family], lora_rank=2, average_share=0.5, **keys, **stacker)
-    pan24.train("quick", tiny.EXAMPLES / "pan24", tmp_path, overrides=overrides, device="cuda")
+    pan24.train("quick", tiny.PAN, tmp_path, overrides=overrides, device="cuda")
     text = ["The lid is shut.\nWho shut it?\nlol no idea"]
     assert pan24.score(text, tmp_path, device="cuda")[0] == pytest.approx(
         pan24.score(text, tmp_path, device="cpu")[0], abs=1e-3

@@ -6,11 +6,12 @@ import pytest
 import pan24
 import uspppm
 from spanscore.io.files import sha256
+from spanscore.seeding import shuffled
 
 import tiny
 from helpers import edit_manifest, write_tree
 
-PATENTS, PAN = tiny.EXAMPLES / "uspppm", tiny.EXAMPLES / "pan24"
+PATENTS, PAN = tiny.EXAMPLES / "uspppm", tiny.PAN
 
 
 def statuses(report):
@@ -41,7 +42,6 @@ def test_a_pan_model_is_recomputed_and_retrained(pan_model, encoders):
     found = statuses(report)
     assert report["passed"]
     assert [found[name] for name in ("data: easy/train", "medium: score", "hard: retrained")] == ["equal"] * 3
-    assert found["hard: held-out pairs that training repeats"] == "counted"
 
 
 def test_what_needs_absent_data_is_not_checked(run, pan_model):
@@ -92,5 +92,69 @@ def test_an_anchor_in_two_folds_fails(patent_model, tmp_path):
 
 def test_a_recipe_that_does_not_give_the_model_fails(patent_model, encoders, tmp_path):
     model = shutil.copytree(patent_model, tmp_path / "model")
-    edit_manifest(model, lambda v: v["recipe"].update(seed=1))
+
+    def forge(values):
+        for holder in (values, values["recipe"], *(member["recipe"] for member in values["members"])):
+            holder["seed"] = 1
+        write_tree(model, {"README.md": (model / "README.md").read_text().replace("\nseed = 0", "\nseed = 1")})
+        values["files"]["README.md"] = sha256(model / "README.md")
+
+    edit_manifest(model, forge)
     assert "fold-0: retrained" in failures(uspppm.audit(model, PATENTS, retrain=True, encoder=encoders["bert"]))
+
+
+@pytest.mark.parametrize("data", [None, PATENTS])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda v: v["recipe"].update(layout="v1"),
+        lambda v: v["members"][0]["recipe"].update(layout="v1"),
+        lambda v: [holder["recipe"].update(orders=1) for holder in (v, *v["members"])],
+        lambda v: v["recipe"].update(layout=7),
+        lambda v: v["recipe"].pop("encoder"),
+        lambda v: v["members"][0].update(weight=5),
+        lambda v: v.update(seed=3),
+    ],
+)
+def test_an_edited_recipe_fails(patent_model, tmp_path, change, data):
+    model = shutil.copytree(patent_model, tmp_path / "model")
+    edit_manifest(model, change)
+    assert "recipe" in failures(uspppm.audit(model, data))
+
+
+@pytest.mark.parametrize("change", [lambda v: v.update(scores={}), lambda v: v["members"][0].update(scores={"x": []})])
+def test_an_incomplete_record_fails_without_a_traceback(patent_model, pan_model, tmp_path, change):
+    for task, folder, data in ((uspppm, patent_model, PATENTS), (pan24, pan_model, PAN)):
+        model = shutil.copytree(folder, tmp_path / task.__name__)
+        edit_manifest(model, change)
+        assert not task.audit(model, data)["passed"]
+
+
+@pytest.mark.parametrize(("rotate", "count"), [(False, "1 of 4"), (True, "4 of 4")])
+def test_the_repeats_are_counted_over_every_epoch(encoders, tmp_path, rotate, count):
+    # Each pair is in one other document. The first document is held out, and the others are read one an epoch.
+    order = shuffled(range(5), 0, "documents")
+    texts = ["a\nb\nc\nd\ne", "a\nb", "b\nc", "c\nd", "d\ne"]
+    for number, text in zip(order, texts, strict=True):
+        truth = {"changes": [1] * text.count("\n")}
+        write_tree(tmp_path / "in/hard", {f"problem-{number}.txt": text, f"truth-problem-{number}.json": truth})
+    keys = tiny.settings(encoders["bert"], epochs=4, hard_share=0.25, rotate_shares=rotate, keep="last")
+    pan24.train("quick", tmp_path / "in", tmp_path / "model", overrides=keys)
+    other = write_tree(tmp_path / "other", {"problem-1.txt": "c\nnew\nb"})
+    details = [
+        c["detail"]
+        for c in pan24.audit(tmp_path / "model", tmp_path / "in", against=other)["checks"]
+        if c["status"] == "counted"
+    ]
+    assert details == [count, "2 of 3"]
+
+
+def test_litter_is_neither_listed_nor_a_fault(encoders, tmp_path):
+    def train(fold):
+        uspppm.train("quick", PATENTS, tmp_path, folds=[fold], overrides=tiny.settings(encoders["bert"], lora_rank=2))
+
+    train(0)
+    (base,) = tmp_path.glob("base-*")
+    write_tree(base, {".DS_Store": "x", ".model.safetensors.0123abcd.partial": "x"})
+    train(1)
+    assert uspppm.audit(tmp_path)["passed"]

@@ -23,7 +23,7 @@ from spanscore.training.step import TrainStep
 import tiny
 from helpers import manifest, read_rows, tree, weight_hashes, write_tree
 
-PATENTS, PAN = tiny.EXAMPLES / "uspppm", tiny.EXAMPLES / "pan24"
+PATENTS, PAN = tiny.EXAMPLES / "uspppm", tiny.PAN
 EVERYTHING = {"rdrop_alpha": 1, "encoder_dropout": 0.1, "awp_rate": 0.01, "micro_batch_tokens": 100, "batch_size": 16}
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(tiny.ROOT)}
 
