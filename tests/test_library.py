@@ -1,5 +1,6 @@
 """The loaded models, DataFrames, blends and ranking, as a program uses them."""
 
+import runpy
 import shutil
 import subprocess
 import sys
@@ -202,3 +203,9 @@ def test_the_organisers_script_and_odd_names_do_not_get_in_the_way(tmp_path):
     command = [sys.executable, "-m", "pan24", "baseline", "-i", "in", "-o", "out-\u6f22", "--predict", "1"]
     done = subprocess.run(command, cwd=tmp_path, env={"PYTHONIOENCODING": "cp1252"}, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(("script", "model"), [("style_change", "pan24-stacked"), ("patent_phrases", "uspppm")])
+def test_the_example_scripts_run(script, model, tmp_path, capsys):
+    runpy.run_path(tiny.EXAMPLES / f"{script}.py")["main"](tmp_path, str(STORED / model))
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[-3:]] == ["start", "fine-tuned", "blend"]

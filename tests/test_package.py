@@ -1,5 +1,6 @@
 """The installed product: its wheel, its imports and its public names."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ import spanscore
 import uspppm
 
 import tiny
+from surface import surface
 
 PACKAGES = ("spanscore", "evaluator", "pan24", "uspppm")
 WITHOUT_TORCH = """
@@ -76,3 +78,19 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(patent_model, tmp_path
     assert installed("pan24", "--version") == f"spanscore {spanscore.__version__}\n"
     installed("uspppm", "predict", "-i", tiny.EXAMPLES / "uspppm", "-o", "out", "-m", patent_model)
     assert "16 of 16" in installed("evaluate", "-p", "out", "-t", tiny.EXAMPLES / "uspppm/test-truth.csv")
+
+
+@pytest.mark.parametrize(
+    "record", sorted((tiny.ROOT / "tests/stored").glob("surface-*.json")), ids=lambda path: path.stem
+)
+def test_every_released_signature_and_flag_still_holds(record):
+    now = surface()
+    for name, released in json.loads(record.read_text()).items():
+        for key, (kind, default) in released.items():
+            # What was required may have become optional.
+            assert now[name][key] == [kind, now[name][key][1] if default is None else default], (name, key)
+        assert [key for key, (_, default) in now[name].items() if default is None and key not in released] == [], name
+
+
+def test_the_newest_record_has_the_whole_surface():
+    assert json.loads(max((tiny.ROOT / "tests/stored").glob("surface-*.json")).read_text()) == surface()

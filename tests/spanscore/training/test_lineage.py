@@ -123,7 +123,7 @@ def test_a_stacked_model_is_fine_tuned(run, tmp_path, flat):
 
 def test_a_student_follows_its_teacher_and_not_the_labels(encoders, tmp_path):
     frame = pd.read_csv(PATENTS / "train.csv", dtype={"id": str})
-    keys = tiny.settings(encoders["bert"], epochs=25, learning_rate=0.01, layout="v1")
+    keys = tiny.settings(encoders["bert"], epochs=25, learning_rate=0.005, layout="v1", batch_size=8)
     uspppm.train("quick", frame.assign(score=1 - frame["score"]), tmp_path / "teacher", folds=[0], overrides=keys)
     keys |= {"teacher_weight": 1, "teacher_copies": 1, "encoder_layers": 1}
     uspppm.train(
