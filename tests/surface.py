@@ -1,4 +1,4 @@
-"""The public signatures and flags, as data. `python tests/surface.py` prints them for a new release's record."""
+"""The public signatures and flags, as data. `PYTHONPATH=. python tests/surface.py` prints a new record."""
 
 import inspect
 import json
