@@ -18,8 +18,10 @@ COPY uspppm /source/uspppm
 RUN pip install --no-deps /source && rm -r /source
 # torch asks for the user's name, and a container's user may have none.
 ENV USER=spanscore
+# torch would compile a Triton kernel for some CUDA products, and the image has no C compiler.
+ENV TORCH_DISABLE_NATIVE_JIT=1
 
-# MODEL is `default` or a folder under models/. The audit loads it, so a bad model fails the build.
+# MODEL is a shipped model's name or a folder under models/. The audit loads it, so a bad model fails the build.
 FROM runtime AS uspppm-model
 ARG MODEL=default
 COPY . /context

@@ -20,7 +20,7 @@ def _context(folder: Path, models: dict[str, str]) -> dict[str, str]:
         if (ROOT / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(ROOT / name, folder / name)
-    own = {target: model for target, model in models.items() if model != "default"}
+    own = {target: model for target, model in models.items() if Path(model).is_dir()}
     for target, model in own.items():
         shutil.copytree(model, folder / MODELS / target)
     return models | {target: f"{MODELS}/{target}" for target in own}

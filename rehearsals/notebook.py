@@ -14,7 +14,7 @@ from spanscore import cli
 from spanscore.io.isolation import bare_environment, network_cut
 from uspppm.kaggle_upload.submission import COMPETITION, NOTEBOOK
 
-LIBRARIES = ("transformers==5.0.0", "tokenizers==0.22.2", "pandas==2.2.2", "numpy==2.0.2")
+LIBRARIES = ("transformers==5.0.0", "tokenizers==0.22.2", "pandas==2.2.2", "numpy==2.0.2", "pydantic", "charset-normalizer")
 # Where the competition and our data set are mounted, and whether the model's archive kept its folder.
 LAYOUTS = {
     "flat": (COMPETITION, "spanscore-uspppm", True),
