@@ -3,7 +3,7 @@ BIN := .venv/bin
 PAN24_MODEL ?= default
 USPPPM_MODEL ?= default
 
-.PHONY: demo test lint containers notebook
+.PHONY: demo test lint containers notebook gpu
 
 .venv/.ready: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -22,13 +22,20 @@ demo: .venv/.ready
 	$(BIN)/evaluate -p demo/uspppm -t examples/uspppm/test-truth.csv --html demo/uspppm.html
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu: .venv/.dev
+	$(BIN)/pytest -m gpu
+	$(PYTHON) -m venv runs/peers
+	runs/peers/bin/pip install --quiet $$(grep '^torch==' requirements.txt) -r benchmarks/speed/requirements.txt
+	$(BIN)/python -m benchmarks.results rerun speed-gpu --record
+	$(BIN)/python -m benchmarks.results docs
 
 containers: .venv/.ready
 	$(BIN)/python -m rehearsals.containers --pan24-model $(PAN24_MODEL) --uspppm-model $(USPPPM_MODEL)

@@ -5,14 +5,15 @@ from pathlib import Path
 import click
 
 from benchmarks.experiments import ROOT, checks, measure
-from benchmarks.tables import filled
+from benchmarks.tables import catalogues, filled
 from spanscore import cli
 from spanscore.errors import UsageError, suggestion
 from spanscore.io.files import read_json, write_json, write_text
 from spanscore.store.audit import verdict
+from spanscore.store.catalogue import INDEX
 
 RESULTS = ROOT / "benchmarks/results.json"
-PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
+PAGES = (ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/speed.md")
 
 
 @click.group(cls=cli.Group, context_settings=cli.SETTINGS)
@@ -24,12 +25,12 @@ def main() -> None:
 def list_rows() -> None:
     """Name the rows."""
     for name, row in read_json(RESULTS).items():
-        click.echo(f"{name}: {'; '.join(system['label'] for system in row['systems'])}")
+        click.echo(f"{name}: {'; '.join(system['label'] for system in row.get('systems', [])) or row['commands'][-1]}")
 
 
 @main.command()
 @click.argument("name", metavar="ROW")
-@click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, uspppm/ and cpc/.")
+@click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, pan25/, uspppm/ and cpc/.")
 @click.option("--runs", default="runs", type=cli.PATH, help="Models and predictions. Finished models are reused.")
 @click.option("--record", is_flag=True, help="Store the new figures instead of comparing with the old ones.")
 def rerun(name: str, data: Path, runs: Path, record: bool) -> None:
@@ -47,9 +48,11 @@ def rerun(name: str, data: Path, runs: Path, record: bool) -> None:
 
 @main.command()
 def docs() -> None:
-    """Write the recorded figures into the README and docs/results.md."""
+    """Write the recorded figures into the README, the docs and the lists of shipped models."""
     for page in PAGES:
         write_text(page, filled(page.read_text(encoding="utf-8"), read_json(RESULTS)))
+    for task, index in catalogues(read_json(RESULTS)).items():
+        write_json(ROOT / task / "models" / INDEX, index)
 
 
 if __name__ == "__main__":

@@ -27,11 +27,11 @@ from spanscore.io.text import figure
 from spanscore.seeding import shuffled
 from uspppm.folds import assign_folds
 
-_LONG_RUN = 4
+_LONG_RUN, _DOCUMENTS = 4, 100
 
 
 def detection(data: Path, model: str, scratch: Path) -> Grid:
-    """`detect` on the validation documents, which all have several authors, and on runs by one cut from them."""
+    """`detect` on 100 validation documents a level, which have several authors, and on all long runs by one."""
     loaded = pan24.load(model)
     source = data / ("pan25" if loaded.unit == "sentence" else "pan24")
     with open_source(source) as entries:
@@ -54,6 +54,7 @@ def detection(data: Path, model: str, scratch: Path) -> Grid:
     ]
     cut = [(d.level, run) for d in documents for run in runs(d.paragraphs, d.changes) if len(run) >= _LONG_RUN]
     cut = [(level, run) for level, run in cut if max(uses[text] for text in run) < BOILERPLATE_DOCUMENTS]
+    documents = [d for level in LEVELS for d in [d for d in documents if d.level == level][:_DOCUMENTS]]
     alone, several = counts([run for _, run in cut]), counts([document.paragraphs for document in documents])
     for level in (*LEVELS, None):
         alarms = [count > 1 for (own, _), count in zip(cut, alone, strict=True) if count and level in (own, None)]

@@ -1,6 +1,7 @@
 """The docs' tables, made from the results file."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,24 +9,26 @@ from benchmarks.experiments import Row
 from evaluator.report.summary import Grid, markdown_table, with_interval
 from spanscore.io.text import figure
 
-_BLOCK = re.compile(r"(<!-- (headline|results): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_BLOCK = re.compile(r"(<!-- (models|results): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def _training(system: Mapping[str, Any]) -> str:
     if "training" not in system:
         return ""
     machine = system["training"]["hardware"]
+    if machine["device"] != "cpu":
+        return f"{system['training']['seconds'] / 60:.0f} min, a shared {machine['device']}"
     cores = machine["threads"] * machine["processes"]
     return f"{system['training']['seconds'] / 60:.0f} min, {cores} core{'s' * (cores > 1)}"
 
 
-def _scores(row: Row, *, sliced: bool) -> Grid:
+def _scores(row: Row) -> Grid:
     measured = row["measured"]
     names = list(measured["systems"][0]["scores"])
     grid = [[row["split"], *("Pearson r" if name == "pearson" else f"F1 {name}" for name in names), "Training"]]
     for described, system in zip(row["systems"], measured["systems"], strict=True):
         grid.append([described["label"], *(with_interval(system, name) for name in names), _training(system)])
-        for label, values in system.get("slices", {}).items() if sliced else ():
+        for label, values in system.get("slices", {}).items():
             grid.append([f"The same, {label}", *(figure(values[name]["score"]) for name in names), ""])
     for label, scores in measured["baselines"].items():
         if None not in scores.values():
@@ -43,25 +46,64 @@ def _tests(row: Row) -> Grid:
     return grid if len({line[0] for line in grid[1:]}) > 1 else [line[1:] for line in grid]
 
 
-def section(name: str, row: Row) -> str:
-    measured = row["measured"]
-    parts = [markdown_table(_scores(row, sliced=True))]
-    if "comparisons" in measured:
-        parts.append(markdown_table(_tests(row)))
-    commands = "\n".join(row["commands"])
-    parts.append(
-        f"<details><summary>The commands of <code>{name}</code></summary>\n\n```sh\n{commands}\n```\n\n"
-        f"Signature: `{measured['signature']}`\n\n</details>"
+def _machine(hardware: Mapping[str, Any]) -> str:
+    return str(
+        hardware["device"] if hardware["device"] != "cpu" else f"{hardware['cpu']}, {hardware['threads']} threads"
     )
-    return "\n\n".join(parts)
+
+
+def section(name: str, row: Row) -> str:
+    if not (measured := row.get("measured")):
+        parts, note = ["This has not been run."], ""
+    elif "table" in measured:
+        parts, note = (
+            [markdown_table(measured["table"])],
+            f"{_machine(measured['hardware'])}; commit {measured['commit'][:7]}",
+        )
+    else:
+        parts, note = [markdown_table(_scores(row))], f"Signature: `{measured['signature']}`"
+        parts += [markdown_table(_tests(row))] if "comparisons" in measured else []
+    commands = "\n".join(re.sub("^benchmarks", "python -m benchmarks", command) for command in row["commands"])
+    details = [
+        f"<details><summary>The commands of <code>{name}</code></summary>",
+        f"```sh\n{commands}\n```",
+        note,
+        "</details>",
+    ]
+    return "\n\n".join(filter(None, [*parts, *details]))
+
+
+def catalogues(rows: Mapping[str, Row]) -> dict[str, dict[str, dict[str, str]]]:
+    """For each task, what `TASK models` says of each model that has a row with `shipped`."""
+    found: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
+    for row in rows.values():
+        if shipped := row.get("shipped"):
+            scores = row["measured"]["systems"][0]["scores"]
+            values = " / ".join(figure(value, 3) for value in scores.values())
+            entry = found[shipped["task"]][shipped["name"]] = {key: shipped[key] for key in ("about", "download")}
+            entry["scores"] = f"{'r' if 'pearson' in scores else 'F1'} {values} ({row['split']})"
+            if race := shipped.get("speed"):
+                measured = rows[race["row"]]["measured"]
+                (line,) = (line for line in measured["table"] if line[1] == race["tool"])
+                entry["speed"] = f"{line[4]} {race['items']} a second ({_machine(measured['hardware'])})"
+    return dict(found)
+
+
+def _models(rows: Mapping[str, Row]) -> Grid:
+    grid = [["Model", "Score", "Speed, whole process", "Download"]]
+    for task, index in catalogues(rows).items():
+        grid += [
+            [f"{task} {name}", own["scores"], own.get("speed", "not measured"), own["download"]]
+            for name, own in index.items()
+        ]
+    return grid
 
 
 def filled(page: str, rows: Mapping[str, Row]) -> str:
-    """`page` with what stands between `<!-- results: ROW -->`, or `headline`, and `<!-- end -->` made anew."""
+    """`page` with each block from `<!-- results: ROW -->` or `<!-- models: all -->` to `<!-- end -->` made anew."""
 
     def block(match: re.Match[str]) -> str:
         start, kind, name, end = match.groups()
-        text = section(name, rows[name]) if kind == "results" else markdown_table(_scores(rows[name], sliced=False))
-        return f"{start}{text}\n{end}"
+        return f"{start}{section(name, rows[name]) if kind == 'results' else markdown_table(_models(rows))}\n{end}"
 
     return _BLOCK.sub(block, page)

@@ -14,7 +14,7 @@ DATA = Path(__file__).parent / "uspppm"
 def main(out: str, name: str = "default") -> None:
     training, test = (pandas.read_csv(DATA / file, dtype={"id": str}) for file in ("train.csv", "test-truth.csv"))
     model = uspppm.load(name)
-    print(pandas.DataFrame(model.rank("hinged lid", training["target"], top=3)))
+    print(pandas.DataFrame(model.rank("hinged lid", training["target"], top=3, context="B65")))
 
     mine, blend = Path(out, "mine"), Path(out, "blend")
     scores = uspppm.train(None, training, mine, init=name, overrides={"epochs": 1})

@@ -11,7 +11,8 @@ from evaluator.patents.submissions import read_submission
 from spanscore.errors import SpanscoreError
 
 ROOT = Path(__file__).parent.parent
-TOLERANCE = 1e-4
+# In 16 bits, two versions of a library round differently.
+TOLERANCE, HALF_TOLERANCE = 1e-4, 0.02
 # The installed release, without its build tag.
 TORCH = f"torch=={metadata.version('torch').partition('+')[0]}"
 
@@ -26,12 +27,12 @@ def run(command: Words, **options: Any) -> str:
     return str(done.stdout).strip()
 
 
-def same_scores(test: Path, plain: Path, rehearsed: Path) -> str:
+def same_scores(test: Path, plain: Path, rehearsed: Path, tolerance: float = TOLERANCE) -> str:
     rows = read_phrases(test, labelled=False)
     pairs = zip(read_submission(plain, rows), read_submission(rehearsed, rows), strict=True)
     gap = max(abs((ours or 0) - (theirs or 0)) for ours, theirs in pairs)
-    if gap > TOLERANCE:
-        raise SpanscoreError(f"{rehearsed}: differs from a plain run by {gap:g}, more than {TOLERANCE:g}.")
+    if gap > tolerance:
+        raise SpanscoreError(f"{rehearsed}: differs from a plain run by {gap:g}, more than {tolerance:g}.")
     return f"{len(rows.rows):,} rows, largest difference {gap:.6f}"
 
 

@@ -9,12 +9,20 @@ from pathlib import Path
 import click
 
 import uspppm
-from rehearsals.comparison import ROOT, TORCH, run, same_scores
+from rehearsals.comparison import HALF_TOLERANCE, ROOT, TOLERANCE, TORCH, run, same_scores
 from spanscore import cli
+from spanscore.hardware.devices import choose_device, choose_precision
 from spanscore.io.isolation import bare_environment, network_cut
 from uspppm.kaggle_upload.submission import COMPETITION, NOTEBOOK
 
-LIBRARIES = ("transformers==5.0.0", "tokenizers==0.22.2", "pandas==2.2.2", "numpy==2.0.2", "pydantic", "charset-normalizer")
+LIBRARIES = (
+    "transformers==5.0.0",
+    "tokenizers==0.22.2",
+    "pandas==2.2.2",
+    "numpy==2.0.2",
+    "pydantic",
+    "charset-normalizer",
+)
 # Where the competition and our data set are mounted, and whether the model's archive kept its folder.
 LAYOUTS = {
     "flat": (COMPETITION, "spanscore-uspppm", True),
@@ -60,15 +68,17 @@ def _kaggle_python(folder: Path) -> Path:
 def main(model: str, tests: tuple[Path, ...], environment: Path | None) -> None:
     """Compare the notebook's scores with a plain run's, under both of Kaggle's layouts."""
     network = "network cut" if network_cut() else "hub switched off, as this system cannot cut the network"
+    exact = choose_precision("auto", choose_device(), width=1024, training=False) == "fp32"
+    tolerance = TOLERANCE if exact else HALF_TOLERANCE
     with tempfile.TemporaryDirectory(prefix="spanscore-") as scratch:
         work = Path(scratch)
         python = _kaggle_python((environment or work / "environment").absolute())
         uspppm.kaggle(work / "upload", "owner", model)
         for test in tests or [ROOT / "examples/uspppm/test.csv"]:
-            plain = uspppm.predict(test, work / "plain.csv", model, device="cpu")
+            plain = uspppm.predict(test, work / "plain.csv", model, device="cpu", precision="fp32")
             for layout in LAYOUTS:
                 submission = run_notebook(python, work / "upload", test, layout, work / "kaggle")
-                click.echo(f"{test}, {layout} layout, {network}: {same_scores(test, plain, submission)}")
+                click.echo(f"{test}, {layout} layout, {network}: {same_scores(test, plain, submission, tolerance)}")
                 shutil.rmtree(work / "kaggle")
 
 

@@ -27,6 +27,11 @@ def pytest_runtest_setup(item):
     torch.set_num_threads(os.cpu_count() if item.get_closest_marker("hub") else 1)
 
 
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path_factory.getbasetemp() / "assets"))
+
+
 @pytest.fixture(scope="session")
 def encoders(tmp_path_factory):
     return {family: tiny.build(family, tmp_path_factory.mktemp("encoder") / family) for family in tiny.FAMILIES}

@@ -1,5 +1,6 @@
 """`python -m benchmarks.speed`: run the races and print their table."""
 
+import json
 import statistics
 import sys
 import time
@@ -14,9 +15,10 @@ from benchmarks.processes import run_measured
 from benchmarks.speed.races import GPU_NAMES, NAMES, PEER_BACKENDS, Race, Races, Runner
 from evaluator.report.summary import markdown_table
 from spanscore import cli
-from spanscore.hardware import onednn, provenance
+from spanscore.hardware import onednn
 from spanscore.hardware.devices import choose_device
 from spanscore.io.files import read_json
+from spanscore.training.runs import origin
 
 HEADER = [
     "Work (items)",
@@ -82,6 +84,7 @@ def rows_of(race: Race, rounds: int, peak: float) -> Iterator[list[str]]:
 @click.option("--peer-backend", "backends", multiple=True, default=["onnx"], type=click.Choice(list(PEER_BACKENDS)))
 @click.option("--rounds", default=3, type=click.IntRange(min=1), help="Runs of each; the table has their median.")
 @cli.device_option
+@cli.json_option
 def main(
     names: tuple[str, ...],
     data: Path,
@@ -90,6 +93,7 @@ def main(
     backends: tuple[str, ...],
     rounds: int,
     device: str,
+    as_json: bool,
 ) -> None:
     """Time the named races, or all of them. The machine should be idle."""
     target = choose_device(device)
@@ -97,9 +101,11 @@ def main(
     races = Races(data.resolve(), runs.resolve(), str(target), str(Path(peer_python).absolute()), backends)
     peak = peak_flops(target)
     rows = [row for name in names or NAMES for row in rows_of(getattr(races, name)(), rounds, peak)]
-    machine = torch.cuda.get_device_name(target) if target.type == "cuda" else provenance.hardware()["cpu"]
-    click.echo(f"{machine}, {torch.get_num_threads()} threads, peak {peak / 1e9:,.0f} GFLOP/s\n")
-    click.echo(markdown_table([HEADER, *rows]))
+    here = origin(target, 1)
+    if as_json:
+        click.echo(json.dumps({"table": [HEADER, *rows], "hardware": here["hardware"], "commit": here["commit"]}))
+    else:
+        click.echo(f"{here['hardware']}, peak {peak / 1e9:,.0f} GFLOP/s\n\n{markdown_table([HEADER, *rows])}")
 
 
 if __name__ == "__main__":

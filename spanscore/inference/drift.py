@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spanscore.errors import SpanscoreError
 from spanscore.inference.prediction import embed, score
@@ -22,6 +23,7 @@ _TEXTS = (
     "gear housing: transmission casing, drive shaft, bearing seat, garden shed",
     "I tried the recipe twice, and both times the middle was still raw.",
 )
+Outputs = tuple[NDArray[np.float32], NDArray[np.float64]]
 
 
 class Drift(NamedTuple):
@@ -42,15 +44,18 @@ class Drift(NamedTuple):
 
 
 class DriftGate:
-    """Remembers what `model` gives now, in float32."""
+    """Remembers what `model` gives now, in float32, or what it is `known` to have given."""
 
-    def __init__(self, model: SpanModel) -> None:
+    def __init__(self, model: SpanModel, known: Outputs | None = None) -> None:
         self.examples = examples_of(model, _TEXTS)
-        self.vectors, self.scores = embed(model, self.examples, len(_TEXTS)), score(model, self.examples, len(_TEXTS))
+        self.vectors, self.scores = known or self._outputs(model)
+
+    def _outputs(self, model: SpanModel) -> Outputs:
+        return embed(model, self.examples, len(_TEXTS)), score(model, self.examples, len(_TEXTS))
 
     def measure(self, model: SpanModel) -> Drift:
         try:
-            vectors, scores = embed(model, self.examples, len(_TEXTS)), score(model, self.examples, len(_TEXTS))
+            vectors, scores = self._outputs(model)
         except SpanscoreError:  # an overflow
             return Drift(np.inf, np.inf)
         spread = np.sqrt((vectors - self.vectors).var(0).sum() / self.vectors.var(0).sum())

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from spanscore.errors import SpanscoreError
 from spanscore.inference.runtime import Runtime
-from spanscore.io.files import StrPath
+from spanscore.io.files import StrPath, content_hash
 from spanscore.recipe import R
 from spanscore.store.card import CARD
 from spanscore.store.catalogue import model_folder
@@ -55,17 +55,37 @@ class Ensemble(Generic[R]):
         if self._kept:
             yield from ((member, self._kept[member.name]) for member in members)
             return
-        from spanscore.store.members import load_members, sharing_a_base
+        from spanscore.store.members import sharing_a_base
 
         # The int8 back end converts merged weights, which members cannot share.
         apart = self.runtime.backend == "int8"
         for group in [[member] for member in members] if apart else sharing_a_base(self.manifest, members):
             with self.runtime.loading():
-                described = [(member, self.recipe_of(member)) for member in group]
-                networks = load_members(self.folder, self.manifest, described, self.runtime.device)
-                self.runtime.prepare({str(self.folder / m.name): n for m, n in zip(group, networks, strict=True)})
+                networks = self._in_int8(group[0]) if apart else self._in_floats(group)
             yield from zip(group, networks, strict=True)
             del networks
+
+    def _read(self, members: Sequence[Member], *, bare: bool = False) -> list["SpanModel"]:
+        from spanscore.store.members import load_members
+
+        described = [(member, self.recipe_of(member)) for member in members]
+        return load_members(self.folder, self.manifest, described, self.runtime.device, bare=bare)
+
+    def _in_floats(self, members: Sequence[Member]) -> list["SpanModel"]:
+        networks = self._read(members)
+        self.runtime.prepare({str(self.folder / m.name): network for m, network in zip(members, networks, strict=True)})
+        return networks
+
+    def _in_int8(self, member: Member) -> list["SpanModel"]:
+        from spanscore.inference import int8
+
+        files = [
+            self.manifest.files[path] for path in self.manifest.files_of(member) if path.startswith(f"{member.name}/")
+        ]
+        cache = int8.cache_path(content_hash([files, member.base and member.base.hashes, member.recipe, member.probes]))
+        networks = self._read([member], bare=(cached := cache.exists()))
+        (int8.restore if cached else int8.convert)(networks[0], str(self.folder / member.name), cache)
+        return networks
 
     def average(
         self,

@@ -5,16 +5,22 @@ encoder, and keeps the pass that skips padding.
 """
 
 import logging
+from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import cast
 
 import torch
+from huggingface_hub import constants as hub_settings
 from torch import nn
 
-from spanscore.errors import UsageError
+from spanscore import __version__
+from spanscore.errors import SpanscoreError, UsageError
 from spanscore.inference.drift import DriftGate, examples_of
 from spanscore.inference.prediction import embed
+from spanscore.io.files import content_hash
 from spanscore.model.network import SpanModel
+from spanscore.store.tensors import read_tensors, write_tensors
 
 try:
     import onnx
@@ -37,26 +43,29 @@ _SIZING_TEXTS = (
 )
 
 
+Constants = dict[str, torch.Tensor]
+_NAMES = ("shrink", "weight", "step", "bias")
+
+
+def quantised(linear: nn.Linear, reach: torch.Tensor) -> Constants:
+    """`reach` is the largest size that each input has been seen to take."""
+    weight = linear.weight.detach()
+    # A few inputs are far larger than the rest. SmoothQuant (Xiao et al., 2023) moves a part of that range
+    # into the weights.
+    shrink = (weight.abs().amax(0).clamp(min=1e-6) / reach.clamp(min=reach.mean() + 1e-6)).sqrt()
+    weight = weight / shrink
+    step = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_STEPS
+    integers = weight.div_(step[:, None]).round_().to(torch.int8).T.contiguous()  # [inputs, outputs]
+    bias = torch.zeros_like(step) if linear.bias is None else linear.bias.detach().clone()
+    return dict(zip(_NAMES, (shrink, integers, step, bias), strict=True))
+
+
 class Int8Linear(nn.Module):
-    """`reach` is the largest size that each input has been seen to take.
+    """A micro-batch's tokens share one scale, unless `by_token` gives each its own: slower, with half the error."""
 
-    A micro-batch's tokens share one scale, unless `by_token` gives each its own: slower, with about half the error.
-    """
-
-    def __init__(self, linear: nn.Linear, reach: torch.Tensor, *, by_token: bool = False) -> None:
+    def __init__(self, constants: Constants, *, by_token: bool = False) -> None:
         super().__init__()
-        weight = linear.weight.detach()
-        # A few inputs are far larger than the rest. SmoothQuant (Xiao et al., 2023) moves a part of that
-        # range into the weights.
-        shrink = (weight.abs().amax(0).clamp(min=1e-6) / reach.clamp(min=reach.mean() + 1e-6)).sqrt()
-        weight = weight / shrink
-        step = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_STEPS
-        constants = {
-            "shrink": shrink,
-            "weight": (weight / step[:, None]).round().to(torch.int8).T.contiguous(),
-            "step": step,
-            "bias": torch.zeros_like(step) if linear.bias is None else linear.bias.detach(),
-        }
+        constants, (inputs, outputs) = dict(constants), constants["weight"].shape
         make, number = onnx.helper, onnx.TensorProto.FLOAT
         node, product = make.make_node, partial(make.make_node, "DynamicQuantizeMatMul", domain=_DOMAIN)
         nodes = [node("Mul", ["x", "shrink"], ["even"])]
@@ -76,8 +85,8 @@ class Int8Linear(nn.Module):
         graph = make.make_graph(
             nodes,
             "linear",
-            [make.make_tensor_value_info("x", number, ["rows", linear.in_features])],
-            [make.make_tensor_value_info("y", number, ["rows", linear.out_features])],
+            [make.make_tensor_value_info("x", number, ["rows", inputs])],
+            [make.make_tensor_value_info("y", number, ["rows", outputs])],
             [onnx.numpy_helper.from_array(value.numpy(), name) for name, value in constants.items()],
         )
         versions = [make.make_opsetid("", 17), make.make_opsetid(_DOMAIN, 1)]
@@ -97,18 +106,51 @@ class Int8Linear(nn.Module):
         return torch.from_numpy(outputs).view(*inputs.shape[:-1], -1)
 
 
-def convert(model: SpanModel, where: str) -> None:
+def cache_path(key: str) -> Path:
+    """Where the conversion of the member with these files is kept, beside Hugging Face's downloads."""
+    name = content_hash([key, _WEIGHT_STEPS, __version__, _NAMES])[:32]
+    return Path(hub_settings.HF_ASSETS_CACHE, "spanscore", f"int8-{name}.safetensors")
+
+
+def convert(model: SpanModel, where: str, cache: Path | None = None) -> None:
     """Turn the encoder's linear maps to int8, and refuse if that changes what it gives for some fixed texts."""
-    gate = DriftGate(model)
-    linears = {name: (model.encoder.get_submodule(name), reach) for name, reach in _reaches(model).items()}
+    gate, maps = DriftGate(model), {}
+    for name, reach in _reaches(model).items():
+        maps[name] = quantised(cast(nn.Linear, model.encoder.get_submodule(name)), reach)
+        # At once, so that the two forms are never both whole in memory.
+        model.encoder.set_submodule(name, nn.Identity())
+    _attach(model, maps, gate, where, "--backend torch")
+    if cache:
+        tensors = {f"{name}/{key}": value for name, constants in maps.items() for key, value in constants.items()}
+        try:
+            write_tensors(
+                cache, tensors | {"vectors": torch.from_numpy(gate.vectors), "scores": torch.from_numpy(gate.scores)}
+            )
+        except SpanscoreError as error:
+            log.info("%s The next start converts again.", error)
+
+
+def restore(model: SpanModel, where: str, cache: Path) -> None:
+    """Take the conversion from `cache`, and hold it to what the float32 model gave then."""
+    try:
+        tensors = read_tensors(cache)[0]
+    except SpanscoreError as error:
+        raise SpanscoreError(f"{error} Delete it.") from error
+    gate = DriftGate(model, (tensors.pop("vectors").numpy(), tensors.pop("scores").numpy()))
+    names = dict.fromkeys(key.partition("/")[0] for key in tensors)
+    maps = {name: {key: tensors.pop(f"{name}/{key}") for key in _NAMES} for name in names}
+    _attach(model, maps, gate, where, f"--backend torch, or delete {cache}")
+
+
+def _attach(model: SpanModel, maps: Mapping[str, Constants], gate: DriftGate, where: str, fix: str) -> None:
     model.parallel = True
     for by_token in (False, True):
-        for name, (linear, reach) in linears.items():
-            model.encoder.set_submodule(name, Int8Linear(cast(nn.Linear, linear), reach, by_token=by_token))
+        for name, constants in maps.items():
+            model.encoder.set_submodule(name, Int8Linear(constants, by_token=by_token))
         if (drift := gate.measure(model)).passes:
             log.info("%s: in int8%s, %s.", where, ", with a scale for each token" * by_token, drift)
             return
-    raise drift.refusal(where, "int8", "--backend torch")
+    raise drift.refusal(where, "int8", fix)
 
 
 def _reaches(model: SpanModel) -> dict[str, torch.Tensor]:

@@ -74,9 +74,17 @@ def sharing_a_base(manifest: Manifest, members: Iterable[Member]) -> list[list[M
 
 
 def load_members(
-    folder: Path, manifest: Manifest, members: Sequence[tuple[Member, Recipe]], device: torch.device
+    folder: Path,
+    manifest: Manifest,
+    members: Sequence[tuple[Member, Recipe]],
+    device: torch.device,
+    *,
+    bare: bool = False,
 ) -> list[SpanModel]:
-    """Load `members`, which share one copy of their base, for prediction, and check their hashes and probes."""
+    """Load `members`, which share one copy of their base, for prediction, and check their hashes and probes.
+
+    `bare` leaves the linear maps unread and the probes unscored, for a caller that replaces them.
+    """
     first = members[0][0]
     weights = weights_folder(folder, manifest, first)
     manifest.require_intact(folder, (path for member, _ in members[1:] for path in _own_files(manifest, member)))
@@ -91,7 +99,7 @@ def load_members(
         own = folder / member.name
         try:
             adapter = read_tensors(own / _ADAPTER)[0] if member.base else None
-            if adapter and len(members) == 1:
+            if adapter and len(members) == 1 and not bare:
                 lora.merge(encoder, adapter, recipe)
             model = SpanModel(
                 lora.over(encoder, adapter, recipe) if adapter and len(members) > 1 else encoder, tokenizer, recipe
@@ -99,6 +107,6 @@ def load_members(
             model.head.load_state_dict(read_tensors(own / _HEAD)[0])
         except (KeyError, RuntimeError, ZeroDivisionError) as error:
             raise SpanscoreError(f"{own}: the weights do not fit the manifest's recipe: {first_line(error)}") from error
-        probes.check(model.to(device), member.probes, str(own))
+        probes.check(model.to(device), member.probes, str(own), scored=not bare)
         models.append(model)
     return models

@@ -32,13 +32,13 @@ def record(model: SpanModel) -> list[Probe]:
     ]
 
 
-def check(model: SpanModel, probes: Sequence[Probe], where: str) -> None:
+def check(model: SpanModel, probes: Sequence[Probe], where: str, *, scored: bool = True) -> None:
     fix = "Install the library versions that its manifest lists."
     for probe in probes:
         if (ids := model.tokenizer.encode(probe["text"])) != probe["ids"]:
             raise SpanscoreError(f"{where}: {probe['text']!r} is tokenized as {ids}, not as {probe['ids']}. {fix}")
         # Stored probes were scored in one padded batch, which an encoder that sees its padding cannot repeat.
-        if model.unpadded and len(ids) < max(len(other["ids"]) for other in probes):
+        if not scored or (model.unpadded and len(ids) < max(len(other["ids"]) for other in probes)):
             continue
         if not abs((value := _score(model, ids)) - probe["score"]) <= TOLERANCE:
             raise SpanscoreError(f"{where}: {probe['text']!r} scores {value:.4f}, not {probe['score']:.4f}. {fix}")

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.experiments import checks, measure
 from benchmarks.results import PAGES, RESULTS
-from benchmarks.tables import filled
+from benchmarks.tables import catalogues, filled
 from spanscore.errors import SpanscoreError
 from spanscore.io.files import read_json
 
@@ -26,7 +26,9 @@ def test_the_docs_show_the_recorded_figures_of_every_row():
     rows = read_json(RESULTS)
     pages = [page.read_text(encoding="utf-8") for page in PAGES]
     assert [filled(page, rows) for page in pages] == pages
-    assert [name for name in rows if f"<!-- results: {name} -->" not in pages[1]] == []
+    assert [name for name in rows if f"<!-- results: {name} -->" not in "".join(pages)] == []
+    for task, index in catalogues(rows).items():
+        assert read_json(tiny.ROOT / task / "models/index.json") == index
 
 
 def test_a_row_reruns_and_a_false_figure_fails(tmp_path):
@@ -35,7 +37,7 @@ def test_a_row_reruns_and_a_false_figure_fails(tmp_path):
     row = ROW | {"measured": copy.deepcopy(found)}
     row["measured"]["systems"][0]["scores"]["hard"] += 0.01
     assert [check.status for check in checks(row, found)] == ["equal", "equal", "failed"]
-    page = filled("Before\n<!-- headline: row -->\nstale\n<!-- end -->", {"row": row})
+    page = filled("Before\n<!-- results: row -->\nstale\n<!-- end -->", {"row": row})
     assert "stale" not in page
     assert f"| Always | {found['systems'][0]['scores']['easy']:.4f} [" in page
 

@@ -1,6 +1,7 @@
 """`uspppm kaggle`: its notebook, run offline, and its metadata, read by the `kaggle` package."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -85,3 +86,12 @@ def test_the_rehearsal_notices_a_different_score(tmp_path):
     write_tree(tmp_path, files)
     with pytest.raises(SpanscoreError, match="differs from a plain run"):
         same_scores(*(tmp_path / name for name in files))
+
+
+def test_the_notebook_refuses_an_earlier_upload(upload, tmp_path, capfd):
+    uspppm.kaggle(tmp_path / "second", "owner", tiny.ROOT / "tests/stored/format-1/uspppm")
+    shutil.rmtree(tmp_path / "second/dataset")
+    shutil.copytree(upload[0] / "dataset", tmp_path / "second/dataset")
+    with pytest.raises(SpanscoreError, match="exited with code 1"):
+        run_notebook(Path(sys.executable), tmp_path / "second", TEST, "flat", tmp_path / "kaggle")
+    assert "Run `kaggle datasets version`" in capfd.readouterr().err

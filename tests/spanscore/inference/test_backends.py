@@ -59,7 +59,7 @@ def test_an_int8_map_is_close_even_with_a_huge_input():
     inputs[..., 7] *= 100
     with torch.no_grad():
         linear.weight[:, 7] /= 100
-        error = int8.Int8Linear(linear, inputs.abs().amax((0, 1)))(inputs) - linear(inputs)
+        error = int8.Int8Linear(int8.quantised(linear, inputs.abs().amax((0, 1))))(inputs) - linear(inputs)
         assert 0 < error.std() < 0.03 * linear(inputs).std()
 
 
@@ -69,7 +69,9 @@ def test_a_scale_for_each_token_spares_the_others_a_huge_one():
     inputs[0] *= 100
     inputs[1] = 0
     with torch.no_grad():
-        shared, own = (int8.Int8Linear(linear, torch.ones(64), by_token=by)(inputs) for by in (False, True))
+        shared, own = (
+            int8.Int8Linear(int8.quantised(linear, torch.ones(64)), by_token=by)(inputs) for by in (False, True)
+        )
         expected = linear(inputs)[1:]
         assert (own[1:] - expected).std() < 0.03 * expected.std() < 0.1 * (shared[1:] - expected).std()
 
@@ -153,3 +155,14 @@ def test_passes_run_at_once_and_come_back_in_order():
         return item, torch.get_num_threads()
 
     assert list(cores.parallel_map(work, range(4))) == [(item, 1) for item in range(4)]
+
+
+def test_a_second_start_takes_the_conversion_from_the_cache(monkeypatch, tmp_path):
+    monkeypatch.setattr(int8.hub_settings, "HF_ASSETS_CACHE", str(tmp_path))
+    model, rows = tiny.ROOT / "tests/stored/format-1/uspppm-companions", [("hinged lid", "cover", "B65")]
+    first = uspppm.score(rows, model, backend="int8")
+    monkeypatch.setattr(int8, "quantised", None)
+    assert uspppm.score(rows, model, backend="int8") == first
+    next(tmp_path.rglob("*.safetensors")).write_bytes(b"cut")
+    with pytest.raises(SpanscoreError, match="Delete it"):
+        uspppm.score(rows, model, backend="int8")
