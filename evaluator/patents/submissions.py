@@ -56,16 +56,21 @@ def read_predictions(
         if column not in table.columns:
             raise UsageError(f"{table.where}: has no column '{column}'. {suggestion(column, others or table.columns)}")
         return Submission(joined(column), column)
+    # Ids that do not join are the fault to report, whichever column is meant.
+    _join(parse(table.where, ((place, {n: cells[n] for n in names}) for place, cells in rows)), truth, subset=subset)
     numeric = {name: [number(cells[name]) for _, cells in rows] for name in others}
     found = [name for name in others if name == "score" or sum(v is not None for v in numeric[name]) * 2 > len(rows)]
     # An out-of-fold file usually carries the label along, and often calls it `score`.
     labels: dict[object, float | None] = {_handle(row): row.score for row in truth.rows}
     known = [labels.get(_handle_of(cells, names)) for _, cells in rows]
-    copies = [name for name in found if rows and numeric[name] == known]
+    copies = [
+        name for name in found if all(a == b or None in (a, b) for a, b in zip(numeric[name], known, strict=True))
+    ]
     candidates = [name for name in found if name not in copies]
     if not candidates and len(copies) == 1 and set(others) - {"target"} <= set(copies):
+        scores = joined(copies[0])
         log.warning("%s: the column %s is the truth itself.", table.where, copies[0])
-        candidates = copies
+        return Submission(scores, copies[0])
     if len(candidates) != 1 or table.columns.count(candidates[0]) > 1:
         raise SpanscoreError(
             f"{table.where}: cannot tell which column holds the predictions, of {', '.join(others or table.columns)}. "
