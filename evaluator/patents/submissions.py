@@ -45,7 +45,9 @@ def read_predictions(
     column = column and column.strip().lower()
     table = read_table(source, SUBMISSION, names + ["score"] * bounded, [column or "score"])
     handles = set(map(_handle, truth.rows))
-    rows = [(place, _unescaped(cells, names, handles)) for place, cells in table.rows]
+    # Kaggle takes an id as it stands.
+    exact = bounded and truth.has_ids
+    rows = [(place, cells if exact else _unescaped(cells, names, handles)) for place, cells in table.rows]
 
     def joined(name: str) -> list[float | None]:
         cells = ((place, {key: cells[key] for key in names} | {"score": cells[name]}) for place, cells in rows)

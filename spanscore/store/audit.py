@@ -87,7 +87,7 @@ def recipe_checks(folder: Path, manifest: Manifest, kind: type[Recipe]) -> Itera
         recipe = kind.from_dict(manifest.recipe, MANIFEST)
         faults += ["the manifest has another seed"] * (manifest.seed != recipe.seed)
         for member in manifest.members:
-            part = next(p for p in reversed(recipe.parts()) if member.name.startswith(p.member_name("")))
+            part = {part.name: part for part in recipe.parts()}[member.part]
             if keys := differing(part.recipe, member.recipe) or "weight" * (member.weight != part.weight):
                 faults.append(f"{member.name} has another {keys}")
     if faults or shown:

@@ -1,5 +1,6 @@
 """`manifest.json`: what a model folder holds and where it came from. Imports no torch."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -54,6 +55,11 @@ class Member:
     probes: Annotated[list[Probe], Field(min_length=1)]
     scores: dict[str, Any]
     training: dict[str, Any]
+
+    @property
+    def part(self) -> str:
+        """Its name without the fold or level: its table's in the recipe, or empty for the recipe's own."""
+        return re.sub(r"-?(fold-\d+|[^-]+)$", "", self.name, count=1)
 
 
 @dataclass

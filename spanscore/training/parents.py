@@ -20,12 +20,7 @@ _FRESH = {"extra_epochs": 0, "teacher_copies": 0}
 
 def ancestor_of(manifest: Manifest, part: str, group: str = "") -> Member:
     """The member of the same part and the same fold or level, or else the nearest to that."""
-
-    def nearness(member: Member) -> tuple[bool, bool, float]:
-        own = member.name.replace("fold-", "").rpartition("-")[0]
-        return own == part, member.name.endswith(group), member.weight
-
-    return max(manifest.members, key=nearness)
+    return max(manifest.members, key=lambda m: (m.part == part, m.name.endswith(group), m.weight))
 
 
 def choose_recipe(

@@ -87,7 +87,7 @@ def test_a_model_that_the_build_cannot_see_is_refused(run, checkout, pan_model):
 
 
 def test_the_real_command_passes_both_checks(run, pan_model):
-    assert "OK: 9 solutions" in run("pan24", "tira", "--rehearse", "--path", tiny.ROOT, "-m", pan_model).stdout
+    assert "OK: 18 solutions" in run("pan24", "tira", "--rehearse", "--path", tiny.ROOT, "-m", pan_model).stdout
 
 
 @pytest.mark.parametrize(

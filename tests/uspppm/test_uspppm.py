@@ -161,7 +161,7 @@ def test_a_part_of_the_anchors_trains_and_all_held_out_ones_are_scored():
     rows = read_phrases(PATENTS, labelled=True).rows
     fold_of = {anchor: number % 2 for number, anchor in enumerate(sorted({row.key.anchor for row in rows}))}
     fold = Fold(Recipe(encoder="x", anchors=2).parts()[0], "fold-0", None, 0, rows, fold_of, {})
-    trained, scored = ({row.key.anchor for row in fold.part(held_out=side).values()} for side in (False, True))
+    trained, scored = ({row.key.anchor for row in fold.rows_of(held_out=side).values()} for side in (False, True))
     assert [fold_of[anchor] for anchor in trained] == [1, 1]
     assert scored == {anchor for anchor, number in fold_of.items() if number == 0}
 
