@@ -134,3 +134,14 @@ def test_a_hub_that_does_not_answer_is_not_retried(tmp_path):
         done = subprocess.run(command, env=os.environ | settings, cwd=tiny.ROOT, capture_output=True, text=True)
     assert "is not cached and cannot be downloaded" in done.stderr
     assert "Retrying" not in done.stderr
+
+
+def test_a_stored_blend_of_a_stacked_and_a_window_model_scores_as_it_did():
+    expected = json.loads((STORED / "format-1/expected-blend.json").read_text(encoding="utf-8"))
+    for name in ("pan24-windows", "pan24-blend"):
+        assert pan24.score([expected["text"]], STORED / "format-1" / name, level="hard")[0] == pytest.approx(
+            expected[name], abs=1e-5
+        )
+        assert pan24.audit(STORED / "format-1" / name)["passed"]
+    found = pan24.load(STORED / "format-1/pan24-windows").detect(expected["text"])
+    assert [segment["author"] for segment in found["segments"]] == expected["authors"]
