@@ -1,13 +1,14 @@
 """The models inside the packages."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
 import pan24.recipe
 import uspppm.recipe
 from evaluator import evaluate
-from spanscore.store.audit import file_checks
+from spanscore.store.audit import file_checks, recipe_checks
 from spanscore.store.manifest import Manifest
 
 import tiny
@@ -15,13 +16,17 @@ import tiny
 PATENTS = tiny.EXAMPLES / "uspppm"
 
 
-@pytest.mark.parametrize("task", [pan24, uspppm])
-def test_the_model_is_whole_small_and_from_the_default_recipe(task):
-    folder, recipe = task.recipe.SHIPPED / "default", task.recipe.Recipe
+@pytest.mark.parametrize(("task", "name"), [(pan24, "default"), (pan24, "sentences"), (uspppm, "default")])
+def test_the_model_is_whole_small_listed_and_from_its_recipe(run, task, name):
+    assert "not measured" not in run(task.__name__, "models").stdout.split(f"{name}: ")[1].splitlines()[2]
+    folder, recipe = task.recipe.SHIPPED / name, task.recipe.Recipe
     manifest = Manifest.read(folder, task.recipe.TASK)
-    assert [check.status for check in file_checks(folder, manifest)] == ["equal"]
+    checks = [*file_checks(folder, manifest), *recipe_checks(folder, manifest, recipe)]
+    assert [check.status for check in checks] == ["equal", "equal"]
     assert sum((folder / name).stat().st_size for name in manifest.files) < 25e6
-    assert recipe.from_dict(manifest.recipe, "stored") == recipe.load("default")
+    built_in = recipe.load(name)
+    assert {member.base.revision for member in manifest.members} == {built_in.encoder_revision}
+    assert replace(recipe.from_dict(manifest.recipe, "stored"), encoder_revision=built_in.encoder_revision) == built_in
     assert len(manifest.commit) == 40
 
 
@@ -42,3 +47,11 @@ def test_the_pan_model_needs_no_flag_and_knows_its_task(real_pan, tmp_path, back
     result = evaluate(tmp_path / "out", real_pan, split="validation", level="hard", subset=True)
     # Guessing gives about 0.5.
     assert result["scores"]["hard"] > 0.65
+
+
+@pytest.mark.hub
+def test_the_sentence_model_finds_a_change_of_author():
+    text = (tiny.EXAMPLES / "pan24/easy/validation/problem-1.txt").read_text(encoding="utf-8")
+    found = pan24.load("sentences").detect(text)
+    assert found["unit"] == "sentence"
+    assert text.index("\n") + 1 in [segment["start"] for segment in found["segments"]]

@@ -82,7 +82,7 @@ class TokenBudget:
                         f"Out of GPU memory on one sequence of {longest} tokens. Use --device cpu or, in training, "
                         "--set gradient_checkpointing=true, LoRA or a lower max_length."
                     ) from error
-            # Outside the handler, whose traceback holds the failed pass's tensors.
+            # Outside the handler, whose traceback holds the failed micro-batch's tensors.
             torch.cuda.empty_cache()
             self.tokens //= 2
             log.warning("Out of GPU memory: going on with %d tokens a micro-batch.", self.tokens)

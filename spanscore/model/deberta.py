@@ -25,7 +25,7 @@ def _trimmed_bias(
     full = attention.pos_ebd_size
     # No distance reaches the sequence's length, and bucketing only shrinks distances.
     reach = min(full, max(query.size(-2), key.size(-2)))
-    # A copy, since passes may run side by side.
+    # A copy, since micro-batches may run in parallel.
     narrow = copy.copy(attention)
     narrow.pos_ebd_size = reach
     middle = table[full - reach : full + reach]
