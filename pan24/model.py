@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -113,14 +113,16 @@ class Model(Ensemble[Recipe]):
         return found
 
     @checked
-    def detect(self, text: str, *, unit: str | None = None, markdown: bool = False) -> dict[str, Any]:
+    def detect(
+        self, text: str, *, unit: Literal["paragraph", "sentence"] | None = None, markdown: bool = False
+    ) -> dict[str, Any]:
         """The authors of one text and their segments, as an object of `pan24 detect --json`."""
         return self.authors([(of_markdown if markdown else of_plain_text)(text)], unit)[0]
 
     def authors(self, texts: Sequence[Text], unit: str | None) -> list[dict[str, Any]]:
         if unit not in (None, self.unit):
-            raise UsageError(f"{self.folder} reads a {self.unit} at a time, not a {unit}. Choose another model.")
-        return find_authors(texts, self.unit, self.member_scores, Calibration.read(self.folder, self.manifest))
+            log.warning("%s was trained on %ss, so expect more errors on %ss.", self.folder, self.unit, unit)
+        return find_authors(texts, unit or self.unit, self.member_scores, Calibration.read(self.folder, self.manifest))
 
     def member_scores(
         self,

@@ -146,3 +146,8 @@ def test_a_folder_is_read_past_a_bad_file(run, model, tmp_path):
 def test_stdin_is_read_and_the_limits_are_said_once(model):
     result = CliRunner().invoke(pan24.cli.main, ["detect", "-", "-m", str(model)], input="\n".join(PARAGRAPHS))
     assert (result.exit_code, result.stdout.count("no proof against a person")) == (0, 1)
+
+
+def test_another_unit_than_the_models_gets_a_warning(model, caplog):
+    assert pan24.load(model).detect("\n".join(PARAGRAPHS), unit="sentence")["unit"] == "sentence"
+    assert "trained on paragraphs" in caplog.text
