@@ -23,8 +23,9 @@ COMMANDS = {"pan24": pan24.cli.main, "uspppm": uspppm.cli.main, "evaluate": eval
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("no CUDA GPU")
-    # Threads only slow tiny encoders down.
-    torch.set_num_threads(os.cpu_count() if item.get_closest_marker("hub") else 1)
+    # Threads only slow tiny encoders down, and workers that each take all the cores slow each other.
+    share = max(1, os.cpu_count() // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    torch.set_num_threads(share if item.get_closest_marker("hub") else 1)
 
 
 @pytest.fixture(autouse=True)

@@ -32,7 +32,7 @@ def test_the_docs_show_the_recorded_figures_of_every_row():
 
 
 def test_a_row_reruns_and_a_false_figure_fails(tmp_path):
-    found = measure(ROW, tiny.EXAMPLES, tmp_path / "my runs")
+    found = measure(ROW, tiny.PAN.parent, tmp_path / "my runs")
     assert found["systems"][0]["scores"] == found["baselines"]["all-1"]
     row = ROW | {"measured": copy.deepcopy(found)}
     row["measured"]["systems"][0]["scores"]["hard"] += 0.01
