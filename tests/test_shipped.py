@@ -1,6 +1,8 @@
 """The models inside the packages."""
 
+import re
 import shutil
+import tarfile
 from dataclasses import replace
 
 import pytest
@@ -50,8 +52,13 @@ def test_the_pan_model_needs_no_flag_and_knows_its_task(real_pan, tmp_path, back
 
 
 @pytest.mark.hub
-def test_the_sentence_model_finds_a_change_of_author():
-    text = (tiny.EXAMPLES / "pan24/easy/validation/problem-1.txt").read_text(encoding="utf-8")
-    found = pan24.load("sentences").detect(text)
-    assert found["unit"] == "sentence"
-    assert text.index("\n") + 1 in [segment["start"] for segment in found["segments"]]
+@pytest.mark.data
+def test_the_sentence_model_knows_its_task(real_data, tmp_path):
+    if not (real_data / "pan25.tar.xz").exists():
+        pytest.skip("SPANSCORE_TEST_DATA has no pan25.tar.xz")
+    with tarfile.open(real_data / "pan25.tar.xz") as archive:
+        wanted = (member for member in archive if re.search(r"easy/validation/(truth-)?problem-[1-3]\d\.", member.name))
+        archive.extractall(tmp_path / "in", wanted, filter="data")
+    assert pan24.predict(tmp_path / "in", tmp_path / "out", "sentences") == 30
+    # Always answering 0 gives about 0.44.
+    assert evaluate(tmp_path / "out", tmp_path / "in")["scores"]["easy"] > 0.65

@@ -119,6 +119,7 @@ def test_both_tasks_take_the_back_end(pan_model, patent_model):
 
 def test_the_missing_extra_is_named(patent_model, monkeypatch):
     monkeypatch.delitem(sys.modules, "spanscore.inference.int8")
+    monkeypatch.delattr("spanscore.inference.int8")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(SpanscoreError, match=r"needs onnxruntime.*spanscore\[int8\]"):
         uspppm.score([("lid", "cover", "B65")], patent_model, backend="int8")
