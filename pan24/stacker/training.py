@@ -88,7 +88,7 @@ class StackerRun:
                 log.info("%s: already trained.", NAME)
                 return
             manifest = Manifest.read(self.workspace.folder, TASK)
-            donor, started = self._donor(manifest.data), time.monotonic()
+            donor = self._donor(manifest.data)
             if donor and donor[1].fingerprint() == manifest.fingerprint():
                 log.info("%s: taken from %s.", NAME, donor[0])
                 stacker, scores, record = load_stacker(*donor, self.recipe)[0], donor[2].scores, donor[2].training
