@@ -5,7 +5,7 @@ encoder, and keeps the pass that skips padding.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -20,7 +20,7 @@ from spanscore.inference.drift import DriftGate, examples_of
 from spanscore.inference.prediction import embed
 from spanscore.io.files import content_hash
 from spanscore.model.network import SpanModel
-from spanscore.store.tensors import read_tensors, write_tensors
+from spanscore.store.tensors import opened_tensors, write_tensors
 
 try:
     import onnx
@@ -60,6 +60,19 @@ def quantised(linear: nn.Linear, reach: torch.Tensor) -> Constants:
     return dict(zip(_NAMES, (shrink, integers, step, bias), strict=True))
 
 
+def _declared(name: str, value: torch.Tensor) -> onnx.TensorProto:
+    """The weight stays outside the graph, whose bytes a session keeps beside its own packed copy."""
+    if name != "weight":
+        return onnx.numpy_helper.from_array(value.numpy(), name)
+    return onnx.TensorProto(
+        name=name,
+        dims=value.shape,
+        data_type=onnx.TensorProto.INT8,
+        data_location=onnx.TensorProto.EXTERNAL,
+        external_data=[onnx.StringStringEntryProto(key="location", value=name)],
+    )
+
+
 class Int8Linear(nn.Module):
     """A micro-batch's tokens share one scale, unless `by_token` gives each its own: slower, with half the error."""
 
@@ -87,7 +100,7 @@ class Int8Linear(nn.Module):
             "linear",
             [make.make_tensor_value_info("x", number, ["rows", inputs])],
             [make.make_tensor_value_info("y", number, ["rows", outputs])],
-            [onnx.numpy_helper.from_array(value.numpy(), name) for name, value in constants.items()],
+            [_declared(name, value) for name, value in constants.items()],
         )
         versions = [make.make_opsetid("", 17), make.make_opsetid(_DOMAIN, 1)]
         options = onnxruntime.SessionOptions()
@@ -95,6 +108,8 @@ class Int8Linear(nn.Module):
         options.intra_op_num_threads = 1
         # Each of the many sessions would keep an arena of its own.
         options.enable_cpu_mem_arena = False
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(constants["weight"].numpy())]
+        options.add_external_initializers(["weight"], values)
         self.session = onnxruntime.InferenceSession(
             make.make_model(graph, ir_version=9, opset_imports=versions).SerializeToString(),
             options,
@@ -119,7 +134,7 @@ def convert(model: SpanModel, where: str, cache: Path | None = None) -> None:
         maps[name] = quantised(cast(nn.Linear, model.encoder.get_submodule(name)), reach)
         # At once, so that the two forms are never both whole in memory.
         model.encoder.set_submodule(name, nn.Identity())
-    _attach(model, maps, gate, where, "--backend torch")
+    _attach(model, maps.items, gate, where, "--backend torch")
     if cache:
         tensors = {f"{name}/{key}": value for name, constants in maps.items() for key, value in constants.items()}
         try:
@@ -133,19 +148,27 @@ def convert(model: SpanModel, where: str, cache: Path | None = None) -> None:
 def restore(model: SpanModel, where: str, cache: Path) -> None:
     """Take the conversion from `cache`, and hold it to what the float32 model gave then."""
     try:
-        tensors = read_tensors(cache)[0]
+        with opened_tensors(cache) as file:
+            known = file.get_tensor("vectors").clone().numpy(), file.get_tensor("scores").clone().numpy()
+            keys = file.keys()
     except SpanscoreError as error:
         raise SpanscoreError(f"{error} Delete it.") from error
-    gate = DriftGate(model, (tensors.pop("vectors").numpy(), tensors.pop("scores").numpy()))
-    names = dict.fromkeys(key.partition("/")[0] for key in tensors)
-    maps = {name: {key: tensors.pop(f"{name}/{key}") for key in _NAMES} for name in names}
-    _attach(model, maps, gate, where, f"--backend torch, or delete {cache}")
+
+    def maps() -> Iterator[tuple[str, Constants]]:
+        for name in dict.fromkeys(key.partition("/")[0] for key in keys if "/" in key):
+            # Opened anew, so that only one map's pages count as memory at a time.
+            with opened_tensors(cache) as file:
+                yield name, {key: file.get_tensor(f"{name}/{key}") for key in _NAMES}
+
+    _attach(model, maps, DriftGate(model, known), where, f"--backend torch, or delete {cache}")
 
 
-def _attach(model: SpanModel, maps: Mapping[str, Constants], gate: DriftGate, where: str, fix: str) -> None:
+def _attach(
+    model: SpanModel, maps: Callable[[], Iterable[tuple[str, Constants]]], gate: DriftGate, where: str, fix: str
+) -> None:
     model.parallel = True
     for by_token in (False, True):
-        for name, constants in maps.items():
+        for name, constants in maps():
             model.encoder.set_submodule(name, Int8Linear(constants, by_token=by_token))
         if (drift := gate.measure(model)).passes:
             log.info("%s: in int8%s, %s.", where, ", with a scale for each token" * by_token, drift)

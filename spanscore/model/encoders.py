@@ -129,3 +129,11 @@ def add_marker(encoder: PreTrainedModel, tokenizer: Tokenizer) -> None:
     table = encoder.get_input_embeddings().get_parameter("weight")
     with torch.no_grad():
         table[tokenizer.marker_id] = table[tokenizer.separator[-1]]
+
+
+def alias_marker(encoder: PreTrainedModel, tokenizer: Tokenizer) -> None:
+    """`add_marker` for a table that never trains: it is not copied, so only the rows in use leave the disk."""
+    marker, separator = tokenizer.marker_id, tokenizer.separator[-1]
+    encoder.get_input_embeddings().register_forward_pre_hook(
+        lambda _, inputs: inputs[0].masked_fill(inputs[0] == marker, separator)
+    )

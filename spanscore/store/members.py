@@ -91,7 +91,7 @@ def load_members(
     tokenizer = Tokenizer.from_file(folder / first.name / "tokenizer.json")
     encoder = encoders.load_encoder(weights, encoders.read_config(folder / first.name / "config.json"))
     if first.base:
-        encoders.add_marker(encoder, tokenizer)
+        encoders.alias_marker(encoder, tokenizer)
     if len(members) > 1:
         encoder.to(device)
     models = []

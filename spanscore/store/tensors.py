@@ -1,7 +1,9 @@
 """safetensors files, written whole or not at all."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -25,11 +27,17 @@ def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor], note: str | N
         scratch.chmod(mode)
 
 
-def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], str]:
-    """The tensors, and the note that was written with them."""
+@contextmanager
+def opened_tensors(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, "pt") as file:
-            names = file.keys()
-            return {name: file.get_tensor(name).clone() for name in names}, (file.metadata() or {}).get("note", "")
+            yield file
     except (SafetensorError, OSError) as error:
         raise SpanscoreError(f"{path}: not a readable safetensors file ({error}).") from error
+
+
+def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], str]:
+    """The tensors, and the note that was written with them."""
+    with opened_tensors(path) as file:
+        names = file.keys()
+        return {name: file.get_tensor(name).clone() for name in names}, (file.metadata() or {}).get("note", "")
