@@ -5,7 +5,9 @@ import shutil
 import statistics
 import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ import pandas
 import pan24
 import uspppm
 from evaluator import evaluate, pearson
+from evaluator.metrics import Floats
 from evaluator.pan.corpus import read_corpus, runs
 from evaluator.pan.layout import LEVELS
 from evaluator.pan.repeats import BOILERPLATE_DOCUMENTS
@@ -22,12 +25,19 @@ from evaluator.patents.phrases import read_phrases
 from evaluator.report.summary import Grid
 from pan24.detection.reading import of_plain_text
 from spanscore import cli
+from spanscore.inference.prediction import score
+from spanscore.io.files import read_json
 from spanscore.io.sources import open_source
 from spanscore.io.text import figure
+from spanscore.model.network import SpanModel
 from spanscore.seeding import shuffled
+from spanscore.store.manifest import Member
 from uspppm.folds import assign_folds
+from uspppm.layouts import Items, Layout
+from uspppm.recipe import CONTEXTS
 
 _LONG_RUN, _DOCUMENTS = 4, 100
+_ORDERS, _QUERIES = 4, 8
 
 
 def detection(data: Path, model: str, scratch: Path) -> Grid:
@@ -78,7 +88,7 @@ def ranking(data: Path, model: str, scratch: Path) -> Grid:
     """How much of the top ten that scoring all 10,000 candidates gives is found through a shortlist."""
     tables = [read_phrases(data / f"uspppm/{name}.csv", labelled=False).rows for name in ("google-validation", "train")]
     candidates = list(dict.fromkeys(row.key.target for rows in tables for row in rows))[:10_000]
-    queries = shuffled(sorted({(row.key.anchor, row.key.context) for row in tables[0]}), 0)[:20]
+    queries = shuffled(sorted({(row.key.anchor, row.key.context) for row in tables[0]}), 0)[:_QUERIES]
     loaded, recalls = uspppm.load(model), {size: list[float]() for size in (50, 100, 200, 500)}
     for anchor, context in queries:
         whole = {row["index"] for row in loaded.rank(anchor, candidates, context=context, shortlist=len(candidates))}
@@ -86,7 +96,7 @@ def ranking(data: Path, model: str, scratch: Path) -> Grid:
             found = loaded.rank(anchor, candidates, context=context, shortlist=size)
             own.append(len(whole & {row["index"] for row in found}) / len(whole))
     return [
-        ["Shortlist", "Recall of the top 10, over 20 anchors"],
+        ["Shortlist", f"Recall of the top 10, over {_QUERIES} anchors"],
         *([str(n), f"{statistics.fmean(own):.2f}"] for n, own in recalls.items()),
     ]
 
@@ -97,11 +107,17 @@ def orders(data: Path, model: str, scratch: Path) -> Grid:
     recipe = loaded.recipe_of(loaded.manifest.members[0])
     fold_of = assign_folds(phrases, recipe.folds, recipe.fold_seed)
     rows = [row for row in phrases.rows if fold_of[row.key.anchor] == 0]
-    found = {count: loaded.score([row.key for row in rows], orders=count) for count in (1, 2, 4, 8)}
-    truth = [row.score or 0 for row in rows]
+    keys, truth = [row.key for row in rows], [row.score or 0 for row in rows]
+
+    def one_order(order: int, member: Member, network: SpanModel, served: Sequence[int]) -> Floats:
+        own, titles = loaded.recipe_of(member), read_json(loaded.folder / member.name / CONTEXTS)["titles"]
+        layout = Layout(Items(keys, own), network.tokenizer, own, titles)
+        return score(network, layout.for_prediction(1, first=order), len(layout.items.keys))[layout.items.of_row]
+
+    sums = accumulate(loaded.average([None] * len(keys), partial(one_order, order)) for order in range(_ORDERS))
     return [
-        ["Orders", "Pearson r, held-out anchors"],
-        *([str(n), figure(pearson(truth, own))] for n, own in found.items()),
+        ["Orders", f"Pearson r, {len(rows):,} held-out rows"],
+        *([str(n), figure(pearson(truth, own))] for n, own in enumerate(sums, 1)),
     ]
 
 

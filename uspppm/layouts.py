@@ -67,15 +67,15 @@ class Layout:
                     "%d %s are read only up to token %d, such as '%.60s'.", len(cut), what, self.share, min(cut)
                 )
 
-    def for_prediction(self, orders: int, *, alone: bool = False) -> Iterator[Example]:
-        """Each group in up to `orders` seeded orders, which depend on nothing outside the group."""
+    def for_prediction(self, orders: int, *, alone: bool = False, first: int = 0) -> Iterator[Example]:
+        """Each group in `orders` seeded orders from the `first`, which depend on nothing outside the group."""
         for group, items in self.items.groups.items():
             seed = derive(self.recipe.seed, "prediction", *group)
             if alone or self.recipe.layout != "v3" or len(items) == 1:
                 yield from self._sequences(group, items, 1, None)
                 continue
             # Every other order is the one before it, backwards, so each target is once early and once late.
-            for order in range(orders):
+            for order in range(first, first + orders):
                 targets = shuffled(items, seed, order // 2)[:: -1 if order % 2 else 1]
                 yield from self._sequences(group, targets, self.recipe.max_targets, None)
 
