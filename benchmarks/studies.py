@@ -122,15 +122,15 @@ def orders(data: Path, model: str, scratch: Path) -> Grid:
 
 
 def adapt_pan(data: Path, model: str, scratch: Path) -> Grid:
-    """The paragraph model, fine-tuned on 200 sentence-level documents, on 100 validation documents a level."""
+    """The paragraph model, fine-tuned on 200 sentence-level documents, on 60 validation documents a level."""
     for number, level in enumerate(LEVELS):
-        for split, count in (("train", 66 + (number > 0)), ("validation", 100)):
+        for split, count in (("train", 66 + (number > 0)), ("validation", 60)):
             (folder := scratch / "data" / level / split).mkdir(parents=True)
             for problem in range(1, count + 1):
                 for path in (data / "pan25").rglob(f"{level}/{split}/*problem-{problem}.*"):
                     shutil.copy(path, folder)
     pan24.train(None, scratch / "data", scratch / "model", init=model, overrides={"unit": "sentence"})
-    grid = [["2025 validation, 300 documents", *(f"F1 {level}" for level in LEVELS)]]
+    grid = [["2025 validation, 180 documents", *(f"F1 {level}" for level in LEVELS)]]
     for label, own in (("Before", model), ("After", str(scratch / "model"))):
         pan24.predict(scratch / "data", scratch / label, own, split="validation")
         grid.append(
