@@ -122,7 +122,14 @@ class Model(Ensemble[Recipe]):
     def authors(self, texts: Sequence[Text], unit: str | None) -> list[dict[str, Any]]:
         if unit not in (None, self.unit):
             log.warning("%s was trained on %ss, so expect more errors on %ss.", self.folder, self.unit, unit)
-        return find_authors(texts, unit or self.unit, self.member_scores, Calibration.read(self.folder, self.manifest))
+        calibration = Calibration.read(self.folder, self.manifest)
+        score = self.pair_scores if calibration.stacked else self.member_scores
+        return find_authors(texts, unit or self.unit, score, calibration)
+
+    def pair_scores(self, documents: Sequence[Sequence[str]]) -> Floats:
+        """For each boundary, what the encoders and the stacker make of its two lines. Not for a blend."""
+        (stage,) = self.manifest.stages
+        return self.stacker(stage).compare(documents, self.manifest.members, self.member_scores)
 
     def member_scores(
         self,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -77,7 +78,9 @@ def train_levels(
     if stacker:
         stacker.add(training, held_out, members.member_scores, summarise)
     if recipe.calibrate and CALIBRATION not in manifest.files:
-        calibration = Calibration.fit(held_out, training, members.load().member_scores, recipe.false_alarms)
+        whole = Model(output, members.runtime).load()
+        score = whole.pair_scores if stacker else whole.member_scores
+        calibration = replace(Calibration.fit(held_out, training, score, recipe.false_alarms), stacked=bool(stacker))
         Workspace(output, TASK).add_file(CALIBRATION, calibration.stored())
     return Manifest.read(output, TASK)
 

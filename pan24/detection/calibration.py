@@ -20,7 +20,7 @@ from spanscore.store.manifest import Manifest
 log = logging.getLogger(__name__)
 
 CALIBRATION = "calibration.json"
-# The members' probability of a change at each boundary of some documents.
+# The probability of a change at each boundary of some documents.
 Scorer = Callable[[Sequence[Sequence[str]]], Floats]
 # A segment is compared with so many before it, by so many of their lines.
 _LOOK_BACK, _SAMPLES = 8, 2
@@ -60,11 +60,15 @@ def linked(segments: int, apart: dict[tuple[int, int], float], cut: float) -> li
 
 @dataclass(frozen=True)
 class Calibration:
-    """`one_author` has the scores of boundaries within one author's text, in order. `link` is the cut of `linked`."""
+    """`one_author` has the scores of boundaries within one author's text, in order. `link` is the cut of `linked`.
+
+    `stacked` says that the scores are the stacker's, not the members'.
+    """
 
     one_author: list[float]
     false_alarms: float
     link: float
+    stacked: bool = False
 
     @classmethod
     def fit(

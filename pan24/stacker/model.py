@@ -48,3 +48,13 @@ class Stacker(nn.Module):
                 ].double()
         each = torch.stack([e.probabilities(weights) for e, weights in zip(evidence, self.mixing, strict=True)], 1)
         return (each * shares.repeat_interleave(features.sizes - 1, 0)).sum(1).clamp(max=1), shares @ self.thresholds
+
+    def compare(self, features: Features, encoder: torch.Tensor) -> torch.Tensor:
+        """For documents of two paragraphs, the probability of two authors, without PAN's rule that there is a change.
+
+        They are read as hard, where the topic stays, if the stacker knows that level.
+        """
+        evidence, shares = self.evidence(features, encoder)
+        cases = torch.stack([e.mixed(weights)[0][:, :, 0] for e, weights in zip(evidence, self.mixing, strict=True)], 1)
+        each = cases.double().softmax(2)[..., 1]  # [pairs, levels]
+        return each[:, self.levels.index("hard")] if "hard" in self.levels else (each * shares).sum(1)

@@ -1,7 +1,8 @@
 """Predicting with a stored stacker."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -10,7 +11,7 @@ from evaluator.metrics import Floats
 from evaluator.pan.probabilities import THRESHOLD
 from pan24.recipe import Recipe
 from pan24.stacker.crf import RUN
-from pan24.stacker.features import describe
+from pan24.stacker.features import Features, describe
 from pan24.stacker.storage import load_stacker
 from spanscore.inference.runtime import Runtime
 from spanscore.store.manifest import Manifest, Member, Stage
@@ -55,15 +56,26 @@ class LoadedStacker:
                 "%s was not trained on %s, and reads those documents as of no level.", self.where, ", ".join(unknown)
             )
         numbers = [number for number, document in enumerate(documents) if len(document) > 1]
-        encoder = encoder_scores([documents[number] for number in numbers], members, score)
         probabilities, thresholds = [torch.zeros(0).double()], torch.full((len(documents),), THRESHOLD).double()
-        for start in range(0, len(numbers), _DOCUMENTS_AT_ONCE):
-            some = numbers[start : start + _DOCUMENTS_AT_ONCE]
-            texts = [text for number in some for text in documents[number]]
-            features = describe(
-                [documents[n] for n in some], self.topics.of(texts, self.batch_tokens), self.stacker.idf
-            )
-            scores, thresholds[some] = self.stacker.judge(features, encoder[: len(texts)], [levels[n] for n in some])
+        for part, features, encoder in self._inputs([documents[number] for number in numbers], members, score):
+            some = numbers[part]
+            scores, thresholds[some] = self.stacker.judge(features, encoder, [levels[number] for number in some])
             probabilities.append(scores)
-            encoder = encoder[len(texts) :]
         return torch.cat(probabilities).numpy(), thresholds.numpy()
+
+    def compare(self, documents: Sequence[Sequence[str]], members: Sequence[Member], score: Scorer) -> Floats:
+        """The probability of every boundary from its two paragraphs alone, so a document may have no change."""
+        pairs = [pair for document in documents for pair in pairwise(document)]
+        found = [self.stacker.compare(own, encoder) for _, own, encoder in self._inputs(pairs, members, score)]
+        return torch.cat([torch.zeros(0).double(), *found]).numpy()
+
+    def _inputs(
+        self, documents: Sequence[Sequence[str]], members: Sequence[Member], score: Scorer
+    ) -> Iterator[tuple[slice, Features, torch.Tensor]]:
+        encoder = encoder_scores(documents, members, score)
+        for start in range(0, len(documents), _DOCUMENTS_AT_ONCE):
+            part = slice(start, start + _DOCUMENTS_AT_ONCE)
+            texts = [text for document in documents[part] for text in document]
+            topics = self.topics.of(texts, self.batch_tokens)
+            yield part, describe(documents[part], topics, self.stacker.idf), encoder[: len(texts)]
+            encoder = encoder[len(texts) :]

@@ -82,6 +82,21 @@ def test_it_learns_habits_and_cuts_at_each_levels_threshold(data, trained, tmp_p
         assert answer == (float(row["probability"]) > cuts[row["level"] == "hard"])
 
 
+def test_detect_reads_pairs_through_the_stacker_and_can_find_one_author(trained):
+    generator, loaded = random.Random(0), pan24.load(trained)
+
+    def lines(*authors):
+        return [HABITS_OF[author](" ".join(generator.choices(tiny.WORDS, k=9))) for author in authors]
+
+    alone, shared = lines(*[2] * 8), lines(*[3] * 4, *[2] * 4)
+    assert loaded.detect("\n\n".join(alone))["authors"] == 1
+    first, second = loaded.detect("\n\n".join(shared))["segments"]
+    assert (first["start"], second["start"]) == (0, len("\n\n".join(shared[:4])) + 2)
+    # A boundary's score owes nothing to the rest of its document, so the false alarm rate holds at any length.
+    assert second["probability"] == pytest.approx(loaded.pair_scores([shared[3:5]])[0], abs=1e-5)
+    assert loaded.detect("Too short.")["authors"] is None
+
+
 def test_the_stored_thresholds_decide(data, model, tmp_path):
     path = model / "stacker/stacker.safetensors"
     write_tensors(path, read_tensors(path)[0] | {"thresholds": torch.tensor([1.0, -1.0])})
