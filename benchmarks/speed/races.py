@@ -59,9 +59,9 @@ class Races:
     peer_python: str
     peer_backends: Sequence[str]
 
-    def _documents(self, split: str, level: str | None = None) -> list[Document]:
-        with open_source(self.data / "pan24") as entries:
-            return read_corpus(entries, self.data / "pan24", split=split, level=level)
+    def _documents(self, split: str, level: str | None = None, year: str = "pan24") -> list[Document]:
+        with open_source(self.data / year) as entries:
+            return read_corpus(entries, self.data / year, split=split, level=level)
 
     @cached_property
     def _titles(self) -> dict[str, str]:
@@ -118,30 +118,53 @@ class Races:
         ]
         return Race("Train roberta-base on hard pairs, batch 32", len(job["labels"]), runners)
 
-    def shipped(self) -> Race:
-        validation, problems = self._documents("validation"), self.runs / "problems"
+    def _problems(self, year: str) -> tuple[list[Document], Path]:
+        """The first 100 validation documents of each level, and a folder that holds them."""
+        validation, problems = self._documents("validation", year=year), self.runs / f"problems-{year}"
         documents = [d for level in LEVELS for d in [d for d in validation if d.level == level][:100]]
         for document in documents:
             write_text(problems / str(document.level) / PROBLEM.name(document.problem), "\n".join(document.paragraphs))
+        return documents, problems
+
+    def _solver(self, label: str, problems: Path, year: str, model: str, backend: str) -> Runner:
+        output = self.runs / f"solutions-{problems.name}-{backend}"
+        flags = ["-i", str(problems), "-o", str(output), "-m", model, "--device", self.device, "--backend", backend]
+        return Runner(label, [sys.executable, "-m", "pan24", *flags], quality=partial(self._f1, output, year))
+
+    def paragraphs(self) -> Race:
+        """`shipped` without its peers."""
+        documents, problems = self._problems("pan24")
+        runners = [
+            self._solver(f"Shipped PAN model, {backend}", problems, "pan24", "default", backend)
+            for backend in (["torch", "int8"] if self.device == "cpu" else ["torch"])
+        ]
+        # Like the peer's, our conversion is done once and not timed.
+        write_text(self.runs / "one" / PROBLEM.name("1"), "\n".join(documents[0].paragraphs))
+        warm_ups = [self._solver("Conversion", self.runs / "one", "pan24", "default", "int8")] * (len(runners) - 1)
+        boundaries = sum(len(document.changes) for document in documents)
+        return Race(f"Predict {len(documents)} documents, whole process", boundaries, runners, warm_ups=warm_ups)
+
+    def sentences(self) -> Race:
+        documents, problems = self._problems("pan25")
+        runner = self._solver("Shipped sentence model", problems, "pan25", "sentences", "torch")
+        title = f"Predict {len(documents)} documents of sentences, whole process"
+        return Race(title, sum(len(document.changes) for document in documents), [runner])
+
+    def shipped(self) -> Race:
+        documents, race, peers = self._problems("pan24")[0], self.paragraphs(), []
         pairs, encoder = [pair for d in documents for pair in d.pairs()], str(twin(BASE, self.runs))
-        race = Race(f"Predict {len(documents)} documents, whole process", len(pairs), [])
         batch = _TUNED_BATCH if self.device == "cpu" else _PEER_BATCH
         for backend in dict.fromkeys(["torch", *(self.peer_backends if self.device == "cpu" else [])]):
             label = f"CrossEncoder on roberta-base, batch {batch}, {PEER_BACKENDS[backend]}"
             peer = partial(self._peer, label, encoder=encoder, backend=backend, batch=batch)
-            race.runners.append(replace(peer(f"shipped-{backend}", pairs=pairs), result=None))
+            peers.append(replace(peer(f"shipped-{backend}", pairs=pairs), result=None))
             # The peer converts its model once, and that is not timed.
             if backend != "torch" and not Path(f"{encoder}-{backend}").exists():
                 race.warm_ups.append(peer(f"convert-{backend}", pairs=pairs[:1]))
-        for backend in ["torch", "int8"] if self.device == "cpu" else ["torch"]:
-            output = self.runs / f"solutions-{backend}"
-            flags = ["-i", str(problems), "-o", str(output), "--device", self.device, "--backend", backend]
-            command = [sys.executable, "-m", "pan24", *flags]
-            race.runners.append(Runner(f"Shipped PAN model, {backend}", command, quality=partial(self._f1, output)))
-        return race
+        return replace(race, runners=[*peers, *race.runners])
 
-    def _f1(self, solutions: Path) -> str:
-        scores = evaluate(solutions, self.data / "pan24", split="validation", subset=True)["scores"]
+    def _f1(self, solutions: Path, year: str) -> str:
+        scores = evaluate(solutions, self.data / year, split="validation", subset=True)["scores"]
         return "F1 " + " / ".join(f"{score:.3f}" for score in scores.values())
 
     def _patent_jobs(self, rows: Sequence[Row]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -199,13 +222,31 @@ class Races:
         command = [sys.executable, "-m", "evaluator", "-p", str(output), "-t", str(data), "--split", "validation"]
         return Race("Score PAN's validation documents, whole process", count, [Runner("evaluate", command)])
 
-    def patents_shipped(self) -> Race:
-        rows = read_phrases(self.data / "uspppm/google-validation.csv", labelled=False).rows[:100]
-        write_table(self.runs / "rows.csv", PHRASE_COLUMNS, (row.key for row in rows))
-        flags = ["-i", str(self.runs / "rows.csv"), "-o", str(self.runs / "scores.csv"), "--device", self.device]
-        runner = Runner("Shipped patent model", [sys.executable, "-m", "uspppm", "predict", *flags])
+    def _predictor(self, label: str, model: str, file: str, count: int) -> Race:
+        rows, given = read_phrases(self.data / file, labelled=False).rows[:count], self.runs / f"rows-{count}.csv"
+        write_table(given, PHRASE_COLUMNS, (row.key for row in rows))
+        flags = ["-i", str(given), "-o", str(self.runs / f"scores-{count}.csv"), "-m", model, "--device", self.device]
+        runner = Runner(label, [sys.executable, "-m", "uspppm", "predict", *flags])
         return Race("Predict patent rows, whole process", len(rows), [runner])
+
+    def patents_shipped(self) -> Race:
+        return self._predictor("Shipped patent model", "default", "uspppm/google-validation.csv", 100)
+
+    def patents_fast(self) -> Race:
+        """As many rows as Kaggle's hidden test has."""
+        return self._predictor("Small patent model", "fast", "uspppm/train.csv", 12_000)
+
+    def rank(self) -> Race:
+        rows, given = read_phrases(self.data / "uspppm/train.csv", labelled=False).rows, self.runs / "phrases.txt"
+        phrases = list(dict.fromkeys(row.key.target for row in rows))[:10_000]
+        write_text(given, "\n".join(phrases))
+        command = [sys.executable, "-m", "uspppm", "rank", "hinged lid", "--targets", str(given)]
+        runners = [Runner(f"rank -m {m}", [*command, "-m", m, "--device", self.device]) for m in ("default", "fast")]
+        return Race("Rank phrases, whole process", len(phrases), runners)
 
 
 GPU_NAMES = ("gpu_pairs", "gpu_train")
-NAMES = ("pairs", "shipped", "patents", "train_pan", "train_lora", "train_patents", "evaluation", "patents_shipped")
+NAMES = (
+    *("pairs", "shipped", "patents", "train_pan", "train_lora", "train_patents", "evaluation"),
+    *("paragraphs", "sentences", "patents_shipped", "patents_fast", "rank"),
+)
