@@ -125,7 +125,7 @@ def adapt_pan(data: Path, model: str, scratch: Path) -> Grid:
     """The paragraph model, fine-tuned on 200 sentence-level documents, on 60 validation documents a level."""
     for number, level in enumerate(LEVELS):
         for split, count in (("train", 66 + (number > 0)), ("validation", 60)):
-            (folder := scratch / "data" / level / split).mkdir(parents=True)
+            (folder := scratch / "data" / level / split).mkdir(parents=True, exist_ok=True)
             for problem in range(1, count + 1):
                 for path in (data / "pan25").rglob(f"{level}/{split}/*problem-{problem}.*"):
                     shutil.copy(path, folder)
@@ -166,13 +166,14 @@ STUDIES: dict[str, Callable[[Path, str, Path], Grid]] = {
 @click.argument("name", type=click.Choice(list(STUDIES)))
 @click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, pan25/ and uspppm/.")
 @click.option("-m", "--model", default="default")
-def main(name: str, data: Path, model: str) -> None:
+@click.option("--runs", "kept", type=cli.PATH, help="Keep the study's models in this folder, and reuse finished ones.")
+def main(name: str, data: Path, model: str, kept: Path | None) -> None:
     """Run a study and print its table, and the hardware, as JSON."""
     from spanscore.hardware.devices import choose_device
     from spanscore.training.runs import origin
 
     with tempfile.TemporaryDirectory() as scratch:
-        result: dict[str, Any] = {"table": STUDIES[name](data, model, Path(scratch))}
+        result: dict[str, Any] = {"table": STUDIES[name](data, model, kept or Path(scratch))}
     here = origin(choose_device(), 1)
     click.echo(json.dumps(result | {key: here[key] for key in ("hardware", "commit")}))
 
