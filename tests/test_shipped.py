@@ -18,7 +18,9 @@ import tiny
 PATENTS = tiny.EXAMPLES / "uspppm"
 
 
-@pytest.mark.parametrize(("task", "name"), [(pan24, "default"), (pan24, "sentences"), (uspppm, "default")])
+@pytest.mark.parametrize(
+    ("task", "name"), [(pan24, "default"), (pan24, "sentences"), (uspppm, "default"), (uspppm, "fast")]
+)
 def test_the_model_is_whole_small_listed_and_from_its_recipe(run, task, name):
     assert "not measured" not in run(task.__name__, "models").stdout.split(f"{name}: ")[1].splitlines()[2]
     folder, recipe = task.recipe.SHIPPED / name, task.recipe.Recipe
@@ -36,6 +38,12 @@ def test_the_model_is_whole_small_listed_and_from_its_recipe(run, task, name):
 def test_the_patent_model_needs_no_flag_and_knows_its_task(tmp_path):
     result = evaluate(uspppm.predict(PATENTS, tmp_path), PATENTS / "test-truth.csv")
     assert result["scores"]["pearson"] > 0.8
+
+
+@pytest.mark.hub
+def test_the_small_patent_model_knows_its_task(tmp_path):
+    result = evaluate(uspppm.predict(PATENTS, tmp_path, "fast"), PATENTS / "test-truth.csv")
+    assert result["scores"]["pearson"] > 0.75
 
 
 @pytest.mark.hub
