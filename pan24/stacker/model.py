@@ -52,9 +52,10 @@ class Stacker(nn.Module):
     def compare(self, features: Features, encoder: torch.Tensor) -> torch.Tensor:
         """For documents of two paragraphs, the probability of two authors, without PAN's rule that there is a change.
 
-        They are read as hard, where the topic stays, if the stacker knows that level.
+        They are read as medium, if the stacker knows that level. As easy, it misses authors who share a topic;
+        as hard, it takes a new topic for a sign of one author.
         """
         evidence, shares = self.evidence(features, encoder)
         cases = torch.stack([e.mixed(weights)[0][:, :, 0] for e, weights in zip(evidence, self.mixing, strict=True)], 1)
         each = cases.double().softmax(2)[..., 1]  # [pairs, levels]
-        return each[:, self.levels.index("hard")] if "hard" in self.levels else (each * shares).sum(1)
+        return each[:, self.levels.index("medium")] if "medium" in self.levels else (each * shares).sum(1)
