@@ -16,6 +16,7 @@ from evaluator.pan.corpus import Document
 from pan24.layouts.paragraphs import ParagraphLayout
 from pan24.recipe import Recipe
 from pan24.stacker import features, training
+from pan24.stacker.model import Stacker
 from pan24.stacker.stylometry import STYLE_FEATURES, stylometry
 from pan24.training import plan_jobs
 from spanscore import SpanscoreError
@@ -269,3 +270,13 @@ def test_habits_tell_apostrophes_apart_and_read_any_text():
     assert sorted(np.round((straight - curly)[straight != curly] * math.sqrt(13), 6)) == [-1, 1]
     for text in ("", " ", "漢字", "🙂" * 50):
         assert np.isfinite(stylometry(text)).sum() == STYLE_FEATURES
+
+
+@pytest.mark.parametrize("level", ["easy", "hard", "medium"])
+def test_a_lone_pair_is_read_as_of_the_medium_level(level):
+    stacker = Stacker(2, ["easy", "hard", "medium"], Recipe.load("default", {"stacker_networks": 1}))
+    pair = features.describe([["One text.", "Another text."]], torch.eye(2), stacker.idf)
+    encoder = torch.full(pair.paired.shape, 0.5)
+    before = stacker.compare(pair, encoder)
+    stacker.networks[0].by_case.data[stacker.levels.index(level), 1] += 1
+    assert bool(stacker.compare(pair, encoder) > before) == (level == "medium")
