@@ -11,9 +11,10 @@ from itertools import groupby
 from typing import Any
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 _FAMILIES = {"bert", "electra", "roberta", "xlm-roberta"}
+_ROW_STEP = 64
 
 
 def suits(encoder: Any) -> bool:
@@ -29,15 +30,16 @@ def packed(
     encoder: Any, ids: torch.Tensor, types: torch.Tensor, mask: torch.Tensor, wanted: torch.Tensor
 ) -> torch.Tensor:
     """[B, T, H]: the last hidden state where `wanted`, and zeros elsewhere. All inputs are [B, T]."""
-    hidden = _embed(encoder, ids, types)[mask]
+    hidden = _filled(_embed(encoder, ids, types)[mask])
     stretches = [(len(list(run)), length) for length, run in groupby(mask.sum(1).tolist())]
     layers = encoder.encoder.layer
     for layer in layers:
         context = _attend_packed(layer.attention.self, hidden, stretches)
         if layer is layers[-1]:
-            context, hidden = context[wanted[mask]], hidden[wanted[mask]]
+            rows = wanted[mask].nonzero()[:, 0]
+            context, hidden = _filled(context[rows]), _filled(hidden[rows])
         hidden = _finish(layer, context, hidden)
-    return hidden.new_zeros(*ids.shape, hidden.shape[-1]).index_put((wanted,), hidden)
+    return hidden.new_zeros(*ids.shape, hidden.shape[-1]).index_put((wanted,), hidden[: len(rows)])
 
 
 def padded(encoder: Any, ids: torch.Tensor, types: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
@@ -48,6 +50,13 @@ def padded(encoder: Any, ids: torch.Tensor, types: torch.Tensor, mask: torch.Ten
         inputs = [project(hidden) for project in (attention.query, attention.key, attention.value)]
         hidden = _finish(layer, _attend(attention, inputs, mask[:, None, None]), hidden)
     return hidden
+
+
+def _filled(rows: torch.Tensor) -> torch.Tensor:
+    """oneDNN compiles a bf16 kernel for each new shape, which takes longer than running it, so shapes must recur."""
+    if rows.dtype != torch.bfloat16 and not torch.is_autocast_enabled("cpu"):
+        return rows
+    return pad(rows, (0, 0, 0, -len(rows) % _ROW_STEP))
 
 
 def _embed(encoder: Any, ids: torch.Tensor, types: torch.Tensor) -> torch.Tensor:
@@ -70,9 +79,13 @@ def _attend(attention: Any, inputs: Sequence[torch.Tensor], mask: torch.Tensor |
 
 def _attend_packed(attention: Any, hidden: torch.Tensor, stretches: list[tuple[int, int]]) -> torch.Tensor:
     sizes = [count * length for count, length in stretches]
-    parts = [project(hidden).split(sizes) for project in (attention.query, attention.key, attention.value)]
-    contexts = [
-        _attend(attention, [t.unflatten(0, shape) for t in inputs]).flatten(0, 1)
-        for shape, *inputs in zip(stretches, *parts, strict=True)
-    ]
-    return torch.cat(contexts)
+    sizes.append(len(hidden) - sum(sizes))
+    query, key, value = (project(hidden) for project in (attention.query, attention.key, attention.value))
+    # These shapes do not recur, so attention is faster in float32.
+    with torch.autocast("cpu", enabled=False):
+        *parts, (filling, _, _) = zip(*(t.float().split(sizes) for t in (query, key, value)), strict=True)
+        contexts = [
+            _attend(attention, [t.unflatten(0, shape) for t in inputs]).flatten(0, 1)
+            for shape, inputs in zip(stretches, parts, strict=True)
+        ]
+    return torch.cat([*contexts, filling]).to(query.dtype)

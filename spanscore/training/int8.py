@@ -1,12 +1,7 @@
-"""LoRA training in which the frozen weights multiply in 8 bits, forwards and backwards.
-
-The adapter, its gradient and every pass outside training stay in float32, so the stored model is
-an ordinary one.
-"""
+"""Frozen weights that multiply in 8 bits, for LoRA training."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -14,18 +9,19 @@ from torch import nn
 
 from spanscore.model.examples import Example
 from spanscore.model.network import SpanModel
+from spanscore.training.frozen import adapted_maps, train_through
 
 _STEPS = 127
 
 
 def is_fast_on(device: torch.device) -> bool:
-    """Without VNNI, torch multiplies integers more slowly than floats."""
-    return device.type == "cpu" and bool(torch.cpu._is_vnni_supported())
+    """Without VNNI, torch multiplies integers more slowly than floats. With AMX, bf16 is faster still."""
+    return device.type == "cpu" and torch.cpu._is_vnni_supported() and not torch.cpu._is_amx_tile_supported()
 
 
 def attach(model: SpanModel, examples: Sequence[Example]) -> None:
     """Change how `model`'s adapted maps train. `examples` show what their inputs look like."""
-    maps = [module for module in model.encoder.modules() if hasattr(module, "lora_A")]
+    maps = adapted_maps(model.encoder)
     sums: dict[nn.Module, list[torch.Tensor]] = defaultdict(list)
 
     def note(module: nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
@@ -43,7 +39,7 @@ def attach(model: SpanModel, examples: Sequence[Example]) -> None:
         means, lows, highs = torch.stack(seen).unbind(1)
         centre = means.mean(0)
         reach = torch.maximum(highs.amax(0) - centre, centre - lows.amin(0))
-        module.forward = partial(_forward, module, _Frozen(module.get_submodule("base_layer"), centre, reach))
+        train_through(module, _Frozen(module.get_submodule("base_layer"), centre, reach))
 
 
 def _rounded(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -70,39 +66,18 @@ class _Product:
 class _Frozen:
     """A frozen linear map whose inputs lie within about `reach` of `centre`."""
 
+    dtype = torch.float32
+
     def __init__(self, linear: Any, centre: torch.Tensor, reach: torch.Tensor) -> None:
         weight = linear.weight.detach()
         # A few inputs are far larger than the rest. The bias and the weights take over a part of that range.
         self.shrink = (weight.abs().amax(0).clamp(min=1e-6) / reach.clamp(min=reach.mean() + 1e-6)).sqrt()
         self.shift = -centre * self.shrink
-        self.forwards = _Product(weight / self.shrink, nn.functional.linear(centre, weight, linear.bias))
-        self.backwards = _Product(weight.T)
+        self.product = _Product(weight / self.shrink, nn.functional.linear(centre, weight, linear.bias))
+        self.transposed = _Product(weight.T)
 
+    def forwards(self, rows: torch.Tensor) -> torch.Tensor:
+        return self.product(torch.addcmul(self.shift, rows, self.shrink))
 
-class _Adapted(torch.autograd.Function):
-    """The frozen map plus `up @ down`, as one step, which saves several passes over the outputs."""
-
-    @staticmethod
-    def forward(saved: Any, rows: torch.Tensor, down: torch.Tensor, up: torch.Tensor, frozen: _Frozen) -> torch.Tensor:
-        low = rows @ down.T
-        saved.save_for_backward(rows, down, up, low)
-        saved.frozen = frozen
-        return frozen.forwards(torch.addcmul(frozen.shift, rows, frozen.shrink)).addmm_(low, up.T)
-
-    @staticmethod
-    def backward(saved: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, torch.Tensor, torch.Tensor, None]:
-        rows, down, up, low = saved.saved_tensors
-        gradient = gradient.contiguous()
-        of_low = gradient @ up
-        of_rows = saved.frozen.backwards(gradient).addmm_(of_low, down) if saved.needs_input_grad[0] else None
-        return of_rows, of_low.T @ rows, (low.T @ gradient).T, None
-
-
-def _forward(module: Any, frozen: _Frozen, inputs: torch.Tensor) -> torch.Tensor:
-    if not module.training:
-        exact: torch.Tensor = type(module).forward(module, inputs)
-        return exact
-    down, up = module.lora_A["default"].weight, module.lora_B["default"].weight * module.scaling["default"]
-    step: Any = _Adapted
-    rows: torch.Tensor = step.apply(inputs.flatten(0, -2).contiguous(), down, up, frozen)
-    return rows.view(*inputs.shape[:-1], -1)
+    def backwards(self, gradient: torch.Tensor) -> torch.Tensor:
+        return self.transposed(gradient)

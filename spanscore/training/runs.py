@@ -148,7 +148,9 @@ class _Run:
             int8.attach(model, shuffled(examples, recipe.seed, "int8")[:_INT8_EXAMPLES])
         elif recipe.int8_training:
             log.warning(
-                "%s: int8_training needs a CPU with AVX-512 VNNI, so this run trains in floating point.", job.name
+                "%s: int8_training pays only on a CPU with AVX-512 VNNI and no AMX, "
+                "so this run trains in floating point.",
+                job.name,
             )
         if model.unpadded:
             log.warning("%s: this encoder's vectors depend on their padding, so it reads texts one by one.", job.name)

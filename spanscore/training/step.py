@@ -15,6 +15,7 @@ from spanscore.model.examples import Example
 from spanscore.model.network import SpanModel
 from spanscore.recipe import Recipe
 from spanscore.seeding import derive
+from spanscore.training import frozen, int8
 from spanscore.training.objectives.awp import perturbed
 from spanscore.training.objectives.bce import masked_bce
 from spanscore.training.objectives.correlation import correlation_loss
@@ -56,8 +57,10 @@ class TrainStep:
         for_a_gpu = model.device.type == "cpu" and recipe.micro_batch_tokens > _CPU_MOST_TOKENS
         self.budget = TokenBudget(_CPU_TOKENS if for_a_gpu else recipe.micro_batch_tokens)
         # accelerate fixes its precision once a process, which a notebook with two recipes cannot use.
-        precision = "fp32" if recipe.int8_training and model.device.type == "cpu" else recipe.precision
+        precision = "fp32" if recipe.int8_training and int8.is_fast_on(model.device) else recipe.precision
         self.dtype = DTYPES[choose_precision(precision, model.device, model.encoder.config.hidden_size, training=True)]
+        if self.dtype == torch.bfloat16 and model.device.type == "cpu":
+            frozen.attach_bf16(model.encoder)
         groups: dict[tuple[float, float], list[torch.Tensor]] = defaultdict(list)
         for name, parameter in self.parameters.items():
             peak = recipe.learning_rate * (recipe.head_rate_factor if name.startswith("head.") else 1)

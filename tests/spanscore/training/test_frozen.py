@@ -1,9 +1,10 @@
-"""LoRA training with 8-bit products, against peft's float32."""
+"""LoRA training with 8-bit and bf16 products, against peft's float32."""
 
 import pytest
 import torch
 
 import uspppm
+from spanscore.training import frozen
 from spanscore.training import int8 as int8_training
 from spanscore.training.step import TrainStep
 
@@ -39,6 +40,28 @@ def test_training_is_close_and_prediction_is_exact(encoders, family, keys):
     for found, expected in zip(logits_and_gradients(model.train()), logits_and_gradients(plain.train()), strict=True):
         assert 0 < (found - expected).norm() < 0.05 * expected.norm()
     torch.testing.assert_close(logits_and_gradients(model.eval()), logits_and_gradients(plain.eval()), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("keys", [{}, {"gradient_checkpointing": True}])
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_bf16_training_is_close_and_prediction_is_exact(encoders, family, keys):
+    plain, model = adapted(encoders[family], **keys), adapted(encoders[family], **keys)
+    frozen.attach_bf16(model.encoder)
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = logits_and_gradients(model.train())
+    for found, expected in zip(rounded, logits_and_gradients(plain.train()), strict=True):
+        assert 0 < (found - expected).norm() < 0.05 * expected.norm()
+    torch.testing.assert_close(logits_and_gradients(model.eval()), logits_and_gradients(plain.eval()), atol=0, rtol=0)
+
+
+def test_bf16_products_keep_their_shape_from_batch_to_batch(encoders):
+    model, shapes = adapted(encoders["bert"]), set()
+    for module in frozen.adapted_maps(model.encoder):
+        module.register_forward_pre_hook(lambda _, inputs: shapes.add(len(inputs[0])))
+    with torch.autocast("cpu", torch.bfloat16):
+        for count in range(1, len(EXAMPLES)):
+            model(model.collate(EXAMPLES[:count]))
+    assert {rows % 64 for rows in shapes} == {0}
 
 
 def train(folder, encoder, **keys):
