@@ -140,20 +140,22 @@ def adapt_pan(data: Path, model: str, scratch: Path) -> Grid:
 
 
 def adapt_patents(data: Path, model: str, scratch: Path) -> Grid:
-    """The `quick` recipe without chemistry, fine-tuned on 20 of its anchors, on the validation rows of chemistry."""
+    """The `quick` recipe without chemistry, fine-tuned on some or all of it, on the validation rows of chemistry."""
     training, validation = (
         pandas.read_csv(data / f"uspppm/{name}.csv", dtype=str) for name in ("train", "google-validation")
     )
     chemistry = training[training["context"].str.startswith("C")]
-    mine = chemistry[chemistry["anchor"].isin(shuffled(sorted(set(chemistry["anchor"])), 0)[:20])]
+    anchors = shuffled(sorted(set(chemistry["anchor"])), 0)
     validation = validation[validation["context"].str.startswith("C")]
-    uspppm.train("quick", training[~training["anchor"].isin(chemistry["anchor"])], scratch / "Before", folds=[0])
-    uspppm.train(None, mine, scratch / "After", init=scratch / "Before")
-    grid = [[f"Section C: {len(mine):,} rows to adapt on, {len(validation):,} scored", "Pearson r"]]
-    for label in ("Before", "After"):
-        grid.append(
-            [label, figure(evaluate(uspppm.score(validation, scratch / label), validation)["scores"]["pearson"])]
-        )
+    models = {"Before": scratch / "Before"}
+    uspppm.train("quick", training[~training["anchor"].isin(anchors)], models["Before"], folds=[0])
+    for count in (20, len(anchors)):
+        mine = chemistry[chemistry["anchor"].isin(anchors[:count])]
+        models[f"After {count} anchors, {len(mine):,} rows"] = folder = scratch / f"After-{count}"
+        uspppm.train(None, mine, folder, init=models["Before"])
+    grid = [[f"Section C: {len(validation):,} rows of {validation['anchor'].nunique()} anchors", "Pearson r"]]
+    for label, folder in models.items():
+        grid.append([label, figure(evaluate(uspppm.score(validation, folder), validation)["scores"]["pearson"])])
     return grid
 
 

@@ -20,7 +20,7 @@ from spanscore.recipe import Amount
 from spanscore.seeding import derive, shuffled
 from spanscore.store.manifest import Manifest
 from spanscore.training.jobs import Job, RunOptions
-from spanscore.training.parents import choose_recipe
+from spanscore.training.parents import ancestor_of, choose_recipe
 from spanscore.training.requests import opened, require_teacher, until_paused, warn_of_leaks
 from uspppm.cpc import read_titles
 from uspppm.layouts import Items, Layout
@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 # A parent's recipe was sized for tens of thousands of rows.
 _FOR_LITTLE_DATA = {"anchors": 0, "batch_size": 32, "batch_unit": "items"}
 _LITTLE_FOLDS = 5
+# At the full rate, a few hundred rows undo much of what they teach.
+_LITTLE_RATE_DIVISOR = 3
 
 
 @dataclass
@@ -198,10 +200,12 @@ def train(
     parent, tutor = opened(Model, init, device), opened(Model, teacher, device)
     options = RunOptions(device, checkpoint_minutes, hours, small_checkpoint, members)
     options.find_models(SHIPPED, start_from, reuse, init)
-    little = dict(_FOR_LITTLE_DATA)
+    little: dict[str, object] = dict(_FOR_LITTLE_DATA)
     if parent and recipe is None:
         anchors = {row.key.anchor for row in read_phrases(data, labelled=True).rows}
         little["folds"], folds = max(2, min(_LITTLE_FOLDS, len(anchors) // 2)), folds or [0]
+        rate = parent.recipe_of(ancestor_of(parent.manifest, "")).learning_rate
+        little["learning_rate"] = rate / _LITTLE_RATE_DIVISOR
     settings = choose_recipe(Recipe, recipe, overrides, parent, little)
     require_teacher(settings, teacher, unlabelled)
     if settings.keep == "best":

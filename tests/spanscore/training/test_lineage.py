@@ -91,6 +91,12 @@ def test_the_correlation_loss_is_scipys():
     )
 
 
+def test_patents_fine_tune_at_a_third_of_the_parents_rate(tmp_path):
+    uspppm.train(None, PATENTS, tmp_path / "child", init=STORED / "uspppm", overrides={"epochs": 1})
+    parent, child = (uspppm.load(f).manifest.recipe["learning_rate"] for f in (STORED / "uspppm", tmp_path / "child"))
+    assert child == pytest.approx(parent / 3)
+
+
 @pytest.mark.parametrize("name", ["uspppm", "uspppm-companions"])
 def test_fine_tuning_starts_from_the_parent_and_the_audit_follows_it(tmp_path, name):
     parent = shutil.copytree(STORED / name, tmp_path / "elsewhere/parent")
