@@ -46,7 +46,7 @@ class _Bf16:
         return nn.functional.linear(rows, self.weight, self.bias)
 
     def backwards(self, gradient: torch.Tensor) -> torch.Tensor:
-        return gradient @ self.weight
+        return torch.mm(gradient, self.weight)
 
 
 class _Adapted(torch.autograd.Function):
