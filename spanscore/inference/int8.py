@@ -108,6 +108,8 @@ class Int8Linear(nn.Module):
         options.intra_op_num_threads = 1
         # Each of the many sessions would keep an arena of its own.
         options.enable_cpu_mem_arena = False
+        # Or a plan for every number of rows, and those small blocks keep the heap from being reused.
+        options.enable_mem_pattern = False
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(constants["weight"].numpy())]
         options.add_external_initializers(["weight"], values)
         self.session = onnxruntime.InferenceSession(
