@@ -39,13 +39,16 @@ def attach(encoder: nn.Module, recipe: Recipe) -> None:
     inject_adapter_in_model(LoraConfig(r=recipe.lora_rank, lora_alpha=alpha, target_modules=targets), encoder)
 
 
+def adapted_maps(encoder: nn.Module) -> list[nn.Module]:
+    return [module for module in encoder.modules() if hasattr(module, "lora_A")]
+
+
 def merge_each_step(encoder: nn.Module) -> None:
     """Multiply by `W + BA` at once. On a GPU, that is cheaper than three products over every token."""
-    for module in encoder.modules():
-        if hasattr(module, "lora_A"):
-            maps: Any = module
-            down, up = maps.lora_A["default"].weight, maps.lora_B["default"].weight
-            module.forward = partial(_merged, maps.base_layer, down, up, maps.scaling["default"])
+    for module in adapted_maps(encoder):
+        maps: Any = module
+        down, up = maps.lora_A["default"].weight, maps.lora_B["default"].weight
+        module.forward = partial(_merged, maps.base_layer, down, up, maps.scaling["default"])
 
 
 def _merged(base: nn.Linear, down: torch.Tensor, up: torch.Tensor, scale: float, inputs: torch.Tensor) -> torch.Tensor:

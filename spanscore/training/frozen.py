@@ -10,6 +10,8 @@ from typing import Any, Protocol
 import torch
 from torch import nn
 
+from spanscore.model.lora import adapted_maps
+
 
 class Frozen(Protocol):
     """A frozen linear map that takes and gives rows of `dtype`."""
@@ -19,10 +21,6 @@ class Frozen(Protocol):
     def forwards(self, rows: torch.Tensor) -> torch.Tensor: ...
 
     def backwards(self, gradient: torch.Tensor) -> torch.Tensor: ...
-
-
-def adapted_maps(encoder: nn.Module) -> list[nn.Module]:
-    return [module for module in encoder.modules() if hasattr(module, "lora_A")]
 
 
 def train_through(module: nn.Module, frozen: Frozen) -> None:

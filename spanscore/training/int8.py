@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 from spanscore.model.examples import Example
+from spanscore.model.lora import adapted_maps
 from spanscore.model.network import SpanModel
-from spanscore.training.frozen import adapted_maps, train_through
+from spanscore.training.frozen import train_through
 
 _STEPS = 127
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import uspppm
+from spanscore.model.lora import adapted_maps
 from spanscore.training import frozen
 from spanscore.training import int8 as int8_training
 from spanscore.training.step import TrainStep
@@ -56,7 +57,7 @@ def test_bf16_training_is_close_and_prediction_is_exact(encoders, family, keys):
 
 def test_bf16_products_keep_their_shape_from_batch_to_batch(encoders):
     model, shapes = adapted(encoders["bert"]), set()
-    for module in frozen.adapted_maps(model.encoder):
+    for module in adapted_maps(model.encoder):
         module.register_forward_pre_hook(lambda _, inputs: shapes.add(len(inputs[0])))
     with torch.autocast("cpu", torch.bfloat16):
         for count in range(1, len(EXAMPLES)):
