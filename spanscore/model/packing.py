@@ -1,4 +1,4 @@
-"""A forward pass through a BERT-shaped encoder that changes no output and wastes less.
+"""A forward pass through a BERT-shaped encoder, or DeBERTa, that changes no output and wastes less.
 
 On a CPU the linear maps, nearly all of the cost, see the real tokens as one matrix. Attention runs
 on each stretch of equally long sequences, so it needs no mask, and the last layer finishes only the
@@ -7,18 +7,23 @@ is transformers' look at the mask, which makes the host wait.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import torch
 from torch.nn.functional import pad, scaled_dot_product_attention
 
+from spanscore.model import deberta
+
 _FAMILIES = {"bert", "electra", "roberta", "xlm-roberta"}
 _ROW_STEP = 64
 
 
-def suits(encoder: Any) -> bool:
+def suits(encoder: Any, device: torch.device) -> bool:
     config = encoder.config
+    if deberta.is_v3(config):
+        return device.type == "cpu"
     return (
         config.model_type in _FAMILIES
         and not getattr(config, "is_decoder", False)
@@ -33,8 +38,11 @@ def packed(
     hidden = _filled(_embed(encoder, ids, types)[mask])
     stretches = [(len(list(run)), length) for length, run in groupby(mask.sum(1).tolist())]
     layers = encoder.encoder.layer
+    attend = deberta.Attention(encoder, ids.shape[1]) if deberta.is_v3(encoder.config) else None
     for layer in layers:
-        context = _attend_packed(layer.attention.self, hidden, stretches)
+        attention = layer.attention.self
+        projections, mix = attend.of(attention) if attend else _plain(attention)
+        context = _attend_packed([project(hidden) for project in projections], mix, stretches)
         if layer is layers[-1]:
             rows = wanted[mask].nonzero()[:, 0]
             context, hidden = _filled(context[rows]), _filled(hidden[rows])
@@ -77,15 +85,20 @@ def _attend(attention: Any, inputs: Sequence[torch.Tensor], mask: torch.Tensor |
     return scaled_dot_product_attention(query, key, value, mask, dropout).transpose(1, 2).flatten(2)
 
 
-def _attend_packed(attention: Any, hidden: torch.Tensor, stretches: list[tuple[int, int]]) -> torch.Tensor:
+def _plain(attention: Any) -> tuple[Sequence[Any], deberta.Mix]:
+    return (attention.query, attention.key, attention.value), partial(_attend, attention)
+
+
+def _attend_packed(
+    projected: Sequence[torch.Tensor], mix: deberta.Mix, stretches: list[tuple[int, int]]
+) -> torch.Tensor:
     sizes = [count * length for count, length in stretches]
-    sizes.append(len(hidden) - sum(sizes))
-    query, key, value = (project(hidden) for project in (attention.query, attention.key, attention.value))
+    sizes.append(len(projected[0]) - sum(sizes))
     # These shapes do not recur, so attention is faster in float32.
     with torch.autocast("cpu", enabled=False):
-        *parts, (filling, _, _) = zip(*(t.float().split(sizes) for t in (query, key, value)), strict=True)
+        *parts, (filling, _, _) = zip(*(t.float().split(sizes) for t in projected), strict=True)
         contexts = [
-            _attend(attention, [t.unflatten(0, shape) for t in inputs]).flatten(0, 1)
+            mix([t.unflatten(0, shape) for t in inputs]).flatten(0, 1)
             for shape, inputs in zip(stretches, parts, strict=True)
         ]
-    return torch.cat([*contexts, filling]).to(query.dtype)
+    return torch.cat([*contexts, filling]).to(projected[0].dtype)

@@ -18,7 +18,7 @@ import tiny
 from helpers import make_examples, make_model, write_tree
 
 
-@pytest.mark.parametrize("family", ["roberta", "bert", "electra"])
+@pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_skipping_padding_changes_no_logit_or_gradient(encoders, family, monkeypatch):
     model = make_model(encoders[family]).train()
     batch = model.collate(sorted(make_examples(7), key=lambda example: len(example.ids)))
@@ -29,7 +29,7 @@ def test_skipping_padding_changes_no_logit_or_gradient(encoders, family, monkeyp
         logits.square().sum().backward()
         return logits, [parameter.grad for parameter in model.parameters()]
 
-    assert packing.suits(model.encoder)
+    assert packing.suits(model.encoder, model.device)
     packed = run()
     monkeypatch.setattr(packing, "suits", lambda *arguments: False)
     torch.testing.assert_close(packed, run(), atol=1e-4, rtol=1e-3)

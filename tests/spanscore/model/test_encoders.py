@@ -14,6 +14,7 @@ from spanscore.errors import SpanscoreError
 from spanscore.hardware import devices
 from spanscore.inference.prediction import score
 from spanscore.model import encoders as loading
+from spanscore.model import packing
 
 import tiny
 from helpers import fail_above, make_examples, make_model, manifest
@@ -75,11 +76,16 @@ def test_scores_follow_the_definition_whatever_the_batch(encoders, family, pooli
 
 
 @pytest.mark.parametrize("length", [2, 17, 31, 32, 33, 100])
-def test_trimming_debertas_positions_changes_nothing(encoders, length):
+def test_the_shortcuts_through_deberta_change_nothing(encoders, length):
     ours = make_model(encoders["deberta"]).encoder.eval()
     plain = transformers.AutoModel.from_pretrained(encoders["deberta"], dtype=torch.float32).eval()
     ids = torch.randint(5, 90, (2, length), generator=torch.Generator().manual_seed(0))
     torch.testing.assert_close(ours(ids).last_hidden_state, plain(ids).last_hidden_state)
+
+    mask = torch.arange(length) < torch.tensor([[length], [length // 2]])
+    expected = plain(ids, attention_mask=mask.long()).last_hidden_state
+    found = packing.packed(ours, ids, torch.zeros_like(ids), mask, mask)
+    torch.testing.assert_close(found[mask], expected[mask], atol=1e-4, rtol=1e-3)
 
 
 def test_prediction_goes_on_after_running_out_of_memory(encoders):
