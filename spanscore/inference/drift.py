@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanscore.errors import SpanscoreError
-from spanscore.inference.prediction import embed, score
+from spanscore.inference.prediction import embed_and_score
 from spanscore.model.examples import Example, Span
 from spanscore.model.network import SpanModel
 
@@ -51,7 +51,7 @@ class DriftGate:
         self.vectors, self.scores = known or self._outputs(model)
 
     def _outputs(self, model: SpanModel) -> Outputs:
-        return embed(model, self.examples, len(_TEXTS)), score(model, self.examples, len(_TEXTS))
+        return embed_and_score(model, self.examples, len(_TEXTS))
 
     def measure(self, model: SpanModel) -> Drift:
         try:

@@ -44,6 +44,14 @@ def embed(
     return totals
 
 
+def embed_and_score(
+    model: SpanModel, examples: Iterable[Example], items: int
+) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+    totals = np.zeros((items, model.encoder.config.hidden_size + 1))
+    _average(model, model.span_vectors_and_scores, examples, totals, None, "Checking")
+    return totals[:, :-1].astype(np.float32), totals[:, -1].copy()
+
+
 def score_vectors(
     model: SpanModel, vectors: NDArray[np.float32], tokens: Sequence[int], pairs: Sequence[Sequence[int]]
 ) -> NDArray[np.float64]:

@@ -138,7 +138,9 @@ class SpanModel(nn.Module):
 
     def forward(self, batch: Batch) -> torch.Tensor:
         """Float32 logits, shaped like `labels(batch)`."""
-        hidden = self.encode(batch)
+        return self._logits(batch, self.encode(batch))
+
+    def _logits(self, batch: Batch, hidden: torch.Tensor) -> torch.Tensor:
         with torch.autocast(self.device.type, enabled=False):
             hidden = hidden.float()
             if self.recipe.pooling == "mean":
@@ -151,6 +153,12 @@ class SpanModel(nn.Module):
     def span_vectors(self, batch: Batch) -> torch.Tensor:
         """The mean vector of each span."""
         return _means(batch.spans, self.encode(batch).float())
+
+    def span_vectors_and_scores(self, batch: Batch) -> torch.Tensor:
+        """[B, S, H + 1], from one pass."""
+        hidden = self.encode(batch).float()
+        scores = self.span_scores(batch, self._logits(batch, hidden))
+        return torch.cat([_means(batch.spans, hidden), scores[..., None]], dim=-1)
 
     def labels(self, batch: Batch) -> torch.Tensor:
         return batch.token_labels() if self.recipe.pooling == "tokens" else batch.labels

@@ -17,19 +17,24 @@ _TEXTS = (
 )
 
 
-def _score(model: SpanModel, ids: list[int]) -> float:
-    tokenizer, part = model.tokenizer, ids[: (model.recipe.max_length - 6) // 2]
-    head = tokenizer.prefix + part + tokenizer.separator
-    sequence = [*head, *part, tokenizer.marker_id, *tokenizer.suffix]
-    batch = model.collate([Example(sequence, len(head), (Span(0, len(sequence), 0),))])
+def _scores(model: SpanModel, texts: Sequence[list[int]]) -> list[float]:
+    """In one batch, since a short pass takes as long as reading the weights does."""
+    tokenizer, examples = model.tokenizer, []
+    for ids in texts:
+        part = ids[: (model.recipe.max_length - 6) // 2]
+        head = tokenizer.prefix + part + tokenizer.separator
+        sequence = [*head, *part, tokenizer.marker_id, *tokenizer.suffix]
+        examples.append(Example(sequence, len(head), (Span(0, len(sequence), 0),)))
+    batch = model.collate(examples)
     with torch.no_grad():
-        return float(model.span_scores(batch, model.eval()(batch)))
+        scores: list[float] = model.span_scores(batch, model.eval()(batch))[:, 0].tolist()
+    return scores
 
 
 def record(model: SpanModel) -> list[Probe]:
-    return [
-        Probe(text=text, ids=ids, score=_score(model, ids)) for text, ids in model.tokenizer.encode_all(_TEXTS).items()
-    ]
+    encoded = model.tokenizer.encode_all(_TEXTS)
+    scores = _scores(model, list(encoded.values()))
+    return [Probe(text=text, ids=ids, score=score) for (text, ids), score in zip(encoded.items(), scores, strict=True)]
 
 
 def check(model: SpanModel, probes: Sequence[Probe], where: str, *, scored: bool = True) -> None:
@@ -37,8 +42,12 @@ def check(model: SpanModel, probes: Sequence[Probe], where: str, *, scored: bool
     for probe in probes:
         if (ids := model.tokenizer.encode(probe["text"])) != probe["ids"]:
             raise SpanscoreError(f"{where}: {probe['text']!r} is tokenized as {ids}, not as {probe['ids']}. {fix}")
-        # Stored probes were scored in one padded batch, which an encoder that sees its padding cannot repeat.
-        if not scored or (model.unpadded and len(ids) < max(len(other["ids"]) for other in probes)):
+    if not scored or not probes:
+        return
+    texts = [probe["ids"] for probe in probes]
+    for probe, value in zip(probes, _scores(model, texts), strict=True):
+        # Format 1 scored its probes with padding, which an encoder that sees its padding cannot repeat.
+        if model.unpadded and len(probe["ids"]) < max(map(len, texts)):
             continue
-        if not abs((value := _score(model, ids)) - probe["score"]) <= TOLERANCE:
+        if not abs(value - probe["score"]) <= TOLERANCE:
             raise SpanscoreError(f"{where}: {probe['text']!r} scores {value:.4f}, not {probe['score']:.4f}. {fix}")
