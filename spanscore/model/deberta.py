@@ -58,7 +58,7 @@ class Attention:
         scale, rows = (3 * query.shape[-1]) ** -0.5, self.rows[:length, :length] - first
 
         def against(content: torch.Tensor, table: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
-            scores = (content.flatten(1, 2) @ (table[:, 0] * scale).mT).unflatten(1, (count, length))
+            scores: torch.Tensor = (content.flatten(1, 2) @ (table[:, 0] * scale).mT).unflatten(1, (count, length))
             return scores.gather(-1, index.expand(len(scores), count, -1, -1))
 
         bias = against(query, as_key, rows) + against(key, as_query, rows.T).mT

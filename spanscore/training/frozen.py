@@ -1,7 +1,7 @@
 """LoRA training on a CPU, with the frozen weights kept in a cheaper number format, forwards and backwards.
 
-The adapter's own weights and every pass outside training stay in float32, so the stored model is an
-ordinary one.
+The adapter's own weights stay in float32, and so does a pass outside training unless it is autocast. So the
+stored model is an ordinary one.
 """
 
 from functools import partial
@@ -67,7 +67,7 @@ class _Adapted(torch.autograd.Function):
 
 
 def _forward(module: Any, frozen: Frozen, inputs: torch.Tensor) -> torch.Tensor:
-    if not module.training:
+    if not (module.training or torch.is_autocast_enabled("cpu")):
         exact: torch.Tensor = type(module).forward(module, inputs)
         return exact
     down, up = module.lora_A["default"].weight, module.lora_B["default"].weight * module.scaling["default"]

@@ -7,6 +7,7 @@ import statistics
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +134,9 @@ def fit(
                     if state.step == steps and recipe.average_share:
                         record(epoch=epoch, held_out_unaveraged=held_out())
                         model.load_state_dict(best, strict=False)
-                    score = held_out()
+                    # An epoch that cannot be kept is scored only for the learning curve.
+                    with optimiser.autocast() if recipe.keep == "last" and end < closing else nullcontext():
+                        score = held_out()
                     record(epoch=epoch, held_out=score)
                     if score is not None and main:
                         log.info("%s: epoch %d of %d, held-out score %.4f.", name, epoch, len(epochs), score)

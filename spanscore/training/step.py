@@ -79,6 +79,9 @@ class TrainStep:
         self.adam.state.clear()
         self.scaler = torch.amp.GradScaler(self.model.device.type, enabled=self.dtype == torch.float16)
 
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.model.device.type, self.dtype, enabled=self.dtype != torch.float32)
+
     def step(self, examples: Sequence[Example], seed: int, factor: float, *, adversarial: bool) -> StepResult:
         """Update the weights from `examples`, which every process is given whole."""
         if not self.model.training:
@@ -137,7 +140,7 @@ class TrainStep:
     def _backward(self, examples: Sequence[Example], labelled: int) -> tuple[torch.Tensor, torch.Tensor]:
         model, alpha = self.model, self.recipe.rdrop_alpha
         batch = model.collate(examples)
-        with torch.autocast(model.device.type, self.dtype, enabled=self.dtype != torch.float32):
+        with self.autocast():
             logits = model(batch.doubled() if alpha else batch)
         if alpha:
             logits, second = logits.chunk(2)

@@ -2,11 +2,15 @@
 
 import pytest
 import torch
+from accelerate import Accelerator
 
 import uspppm
+from spanscore.inference.prediction import score
 from spanscore.model.lora import adapted_maps
 from spanscore.training import frozen
 from spanscore.training import int8 as int8_training
+from spanscore.training.jobs import RunOptions
+from spanscore.training.loop import fit
 from spanscore.training.step import TrainStep
 
 import tiny
@@ -93,3 +97,21 @@ def test_other_hardware_says_that_it_trains_in_floats(encoders, tmp_path, monkey
     monkeypatch.setattr(int8_training, "is_fast_on", lambda device: False)
     assert train(tmp_path / "a", encoders["bert"], int8_training=True) == train(tmp_path / "b", encoders["bert"])
     assert "trains in floating point" in caplog.text
+
+
+@pytest.mark.parametrize(("keep", "expected"), [("last", [True, False]), ("best", [False, False])])
+def test_an_epoch_that_may_be_kept_is_scored_in_float32(encoders, tmp_path, keep, expected):
+    model, examples, found = adapted(encoders["roberta"], precision="bf16", epochs=2, keep=keep), make_examples(4), []
+
+    def validate(model):
+        plain = adapted(encoders["roberta"])
+        plain.load_state_dict(model.state_dict())
+        scores = score(model, examples, 6)
+        with torch.autocast("cpu", enabled=False):
+            exact = score(plain, examples, 6)
+        assert scores == pytest.approx(exact, abs=0.02)
+        found.append(bool((scores != exact).any()))
+
+    given = {"accelerator": Accelerator(), "options": RunOptions(), "origin": {}}
+    fit(model, lambda epoch: examples, validate, name="all", work=tmp_path, **given)
+    assert found == expected
