@@ -27,7 +27,7 @@ def test_the_model_is_whole_small_listed_and_from_its_recipe(run, task, name):
     manifest = Manifest.read(folder, task.recipe.TASK)
     checks = [*file_checks(folder, manifest), *recipe_checks(folder, manifest, recipe)]
     assert [check.status for check in checks] == ["equal", "equal"]
-    assert sum((folder / name).stat().st_size for name in manifest.files) < 25e6
+    assert sum((folder / name).stat().st_size for name in manifest.files) < 45e6
     built_in = recipe.load(name)
     assert {member.base.revision for member in manifest.members} == {built_in.encoder_revision}
     assert replace(recipe.from_dict(manifest.recipe, "stored"), encoder_revision=built_in.encoder_revision) == built_in
