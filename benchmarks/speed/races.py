@@ -126,27 +126,31 @@ class Races:
             write_text(problems / str(document.level) / PROBLEM.name(document.problem), "\n".join(document.paragraphs))
         return documents, problems
 
-    def _solver(self, label: str, problems: Path, year: str, model: str, backend: str) -> Runner:
-        output = self.runs / f"solutions-{problems.name}-{backend}"
-        flags = ["-i", str(problems), "-o", str(output), "-m", model, "--device", self.device, "--backend", backend]
+    def _solver(self, label: str, problems: Path, year: str, model: str, *more: str) -> Runner:
+        output = self.runs / "-".join(["solutions", problems.name, *more[1::2]])
+        flags = ["-i", str(problems), "-o", str(output), "-m", model, "--device", self.device, *more]
         return Runner(label, [sys.executable, "-m", "pan24", *flags], quality=partial(self._f1, output, year))
 
     def paragraphs(self) -> Race:
         """`shipped` without its peers."""
         documents, problems = self._problems("pan24")
         runners = [
-            self._solver(f"Shipped PAN model, {backend}", problems, "pan24", "default", backend)
-            for backend in (["torch", "int8"] if self.device == "cpu" else ["torch"])
+            self._solver(f"Shipped PAN model, {precision}", problems, "pan24", "default", "--precision", precision)
+            for precision in ("fp32", "auto")
         ]
-        # Like the peer's, our conversion is done once and not timed.
-        write_text(self.runs / "one" / PROBLEM.name("1"), "\n".join(documents[0].paragraphs))
-        warm_ups = [self._solver("Conversion", self.runs / "one", "pan24", "default", "int8")] * (len(runners) - 1)
+        warm_ups = []
+        if self.device == "cpu":
+            int8 = ("pan24", "default", "--backend", "int8")
+            runners.append(self._solver("Shipped PAN model, int8", problems, *int8))
+            # Like the peer's, our conversion is done once and not timed.
+            write_text(self.runs / "one" / PROBLEM.name("1"), "\n".join(documents[0].paragraphs))
+            warm_ups.append(self._solver("Conversion", self.runs / "one", *int8))
         boundaries = sum(len(document.changes) for document in documents)
         return Race(f"Predict {len(documents)} documents, whole process", boundaries, runners, warm_ups=warm_ups)
 
     def sentences(self) -> Race:
         documents, problems = self._problems("pan25")
-        runner = self._solver("Shipped sentence model", problems, "pan25", "sentences", "torch")
+        runner = self._solver("Shipped sentence model", problems, "pan25", "sentences")
         title = f"Predict {len(documents)} documents of sentences, whole process"
         return Race(title, sum(len(document.changes) for document in documents), [runner])
 
@@ -232,6 +236,13 @@ class Races:
     def patents_shipped(self) -> Race:
         return self._predictor("Shipped patent model", "default", "uspppm/google-validation.csv", 100)
 
+    def patents_file(self) -> Race:
+        """Enough rows that loading is a small part, in float32 and as `auto` chooses."""
+        race = self._predictor("Shipped patent model, auto", "default", "uspppm/google-validation.csv", 2000)
+        (auto,) = race.runners
+        fp32 = Runner("Shipped patent model, fp32", [*auto.command, "--precision", "fp32"])
+        return replace(race, runners=[fp32, auto])
+
     def patents_fast(self) -> Race:
         """As many rows as Kaggle's hidden test has."""
         return self._predictor("Small patent model", "fast", "uspppm/train.csv", 12_000)
@@ -248,5 +259,5 @@ class Races:
 GPU_NAMES = ("gpu_pairs", "gpu_train")
 NAMES = (
     *("pairs", "shipped", "patents", "train_pan", "train_lora", "train_patents", "evaluation"),
-    *("paragraphs", "sentences", "patents_shipped", "patents_fast", "rank"),
+    *("paragraphs", "sentences", "patents_shipped", "patents_file", "patents_fast", "rank"),
 )
