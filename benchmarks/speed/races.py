@@ -237,7 +237,7 @@ class Races:
         return self._predictor("Shipped patent model", "default", "uspppm/google-validation.csv", 100)
 
     def patents_file(self) -> Race:
-        """Enough rows that loading is a small part, in float32 and as `auto` chooses."""
+        """Enough rows that scoring outweighs loading, in float32 and as `auto` chooses."""
         race = self._predictor("Shipped patent model, auto", "default", "uspppm/google-validation.csv", 2000)
         (auto,) = race.runners
         fp32 = Runner("Shipped patent model, fp32", [*auto.command, "--precision", "fp32"])
