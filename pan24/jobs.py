@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -121,6 +121,7 @@ def plan_jobs(
 ) -> tuple[list[Level], dict[str, str]]:
     """The members to train, and the hashes of their data."""
     jobs: dict[str, Level] = {}
+    specialists = []
     hashes = {}
     for level in dict.fromkeys(document.level for document in training):
         documents = [document for document in training if document.level == level]
@@ -145,5 +146,13 @@ def plan_jobs(
             job.training += documents[:read]
             job.skipped += documents[read:]
             job.held_out += held_out
+            if level and level in part.recipe.specialists and not recipe.per_level:
+                own = replace(part, recipe=part.recipe.specialist(level))
+                read = math.ceil(own.recipe.share_of(level) * len(documents))
+                specialists.append(
+                    Level(own, level, level, documents[:read], held_out, documents[read:], start=job.name)
+                )
     # Otherwise a run on more levels would take a pooled member for its own.
-    return list(jobs.values()), hashes | ({} if recipe.per_level else {"levels": content_hash(sorted(hashes))})
+    return [*jobs.values(), *specialists], hashes | (
+        {} if recipe.per_level else {"levels": content_hash(sorted(hashes))}
+    )

@@ -26,7 +26,7 @@ from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath
 from spanscore.recipe import Count
 from spanscore.store.catalogue import listing
-from spanscore.store.manifest import Member, Stage
+from spanscore.store.manifest import Member, Stage, serving
 
 if TYPE_CHECKING:
     from pan24.stacker.prediction import LoadedStacker
@@ -204,8 +204,8 @@ class Model(Ensemble[Recipe]):
             log.warning("The input has one sentence a line, and this model knows paragraphs. Try -m sentences.")
 
 
-def _weight(members: Iterable[Member], level: str | None) -> float:
-    return sum(member.weight for member in members if member.route in (None, level))
+def _weight(members: Sequence[Member], level: str | None) -> float:
+    return sum(member.weight for member in serving(members, level))
 
 
 def _texts(documents: Any, level: str | None) -> tuple[list[str], list[str | None]]:

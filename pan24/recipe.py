@@ -1,12 +1,13 @@
 """The style change task's recipe keys."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
+from evaluator.pan.layout import LEVELS
 from spanscore import recipe
 from spanscore.recipe import Amount, Count, Fraction, Length, Natural, Positive, Share
 
@@ -23,7 +24,7 @@ STACKER_KEYS = frozenset(
 @dataclass(frozen=True, kw_only=True)
 class Recipe(recipe.Recipe):
     built_in = Path(__file__).parent / "recipes"
-    after_training = recipe.Recipe.after_training | STACKER_KEYS | {"unit", "calibrate", "false_alarms"}
+    after_training = recipe.Recipe.after_training | STACKER_KEYS | {"unit", "calibrate", "false_alarms", "specialists"}
     shared = (
         recipe.Recipe.shared
         | STACKER_KEYS
@@ -48,6 +49,7 @@ class Recipe(recipe.Recipe):
     near_pairs: Count = 4
     held_out: Literal["train", "validation"] = "train"
     held_out_share: Fraction = 0.05
+    specialists: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     calibrate: bool = False
     false_alarms: Annotated[float, Field(gt=0, lt=1)] = 0.1
@@ -78,7 +80,18 @@ class Recipe(recipe.Recipe):
         """How much of a level's training documents the encoder reads."""
         return {"easy": self.easy_share, "medium": self.medium_share, "hard": self.hard_share}.get(str(level), 1.0)
 
+    def specialist(self, level: str) -> Self:
+        return replace(self, members={}, specialists={}, **self.specialists[level])
+
     def conflicts(self) -> Iterable[str]:
+        own = list(self._own_conflicts())
+        yield from own
+        for level in self.specialists:
+            if level not in LEVELS:
+                yield f"specialists are named {', '.join(LEVELS)}, not '{level}'"
+            yield from (f"In specialist '{level}', {c}" for c in self.specialist(level).conflicts() if c not in own)
+
+    def _own_conflicts(self) -> Iterable[str]:
         yield from super().conflicts()
         if self.compares and self.span != "all":
             yield f'pooling = "{self.pooling}" needs span = "all"'

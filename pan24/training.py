@@ -43,7 +43,7 @@ def _summarise(before: Mapping[str, Any], folder: Path, manifest: Manifest) -> N
 
 def score_before(parent: Model, jobs: Sequence[Level]) -> dict[str, Any]:
     """What the parent scores on the documents that the run holds out."""
-    held_out = [d for job in jobs if not job.part.name for d in job.held_out if d.changes]
+    held_out = [d for job in jobs if not (job.part.name or job.start) for d in job.held_out if d.changes]
     levels = [document.level for document in held_out]
     routes = {member.route for member in parent.manifest.members}
     if not held_out or (None not in routes and not routes.issuperset(levels)):

@@ -28,6 +28,10 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 # Format 1's name for `members`.
 _STORED_MEMBERS = "companions"
+# The key of a task whose members may be trained further for some of its inputs, with a table for each.
+_SPECIALISTS = "specialists"
+# A specialist starts from its member's weights, so it has the same network.
+_NETWORK = {"encoder", "encoder_revision", "encoder_layers", "lora_rank", "lora_alpha", "lora_layers", "pooling"}
 _KINDS = {"string": "text", "boolean": "true or false", "integer": "a whole number", "number": "a number"}
 _BOUNDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most", "exclusiveMaximum": "below"}
 
@@ -207,11 +211,14 @@ class Recipe:
         keys, checked = [field.name for field in dataclasses.fields(cls)], dict[str, Any]()
         for key, value in values.items():
             if key in ("members", _STORED_MEMBERS):
-                tables = {} if value == "none" else value
-                if not isinstance(tables, Mapping) or not all(isinstance(t, Mapping) for t in tables.values()):
-                    raise SpanscoreError(f'{where}: {key} must be [{key}.NAME] tables or "none", not {value!r}.')
-                named = {name: cls._member(name, table, f"{where}, member '{name}'") for name, table in tables.items()}
+                named = {
+                    name: cls._member(name, t, f"{where}, member '{name}'") for name, t in _tables(key, value, where)
+                }
                 checked["members"] = checked.get("members", {}) | named
+            elif key == _SPECIALISTS and key in keys:
+                checked[key] = {
+                    n: cls._specialist(t, f"{where}, specialist '{n}'") for n, t in _tables(key, value, where)
+                }
             elif key in keys:
                 checked[key] = _validated(key, value, _hints(cls)[key], where, from_text=from_text)
             else:
@@ -229,6 +236,20 @@ class Recipe:
             raise SpanscoreError(f"{where}: {shared[0]} holds for all members. Set it above the first table.")
         return {"weight": weight} | checked
 
+    @classmethod
+    def _specialist(cls, table: Mapping[str, object], where: str) -> dict[str, Any]:
+        checked = cls._checked(table, where)
+        if fixed := sorted((cls.shared | _NETWORK | {_SPECIALISTS, "layout"}) & checked.keys()):
+            raise SpanscoreError(f"{where}: {fixed[0]} must be as in the member that it starts from. Set it there.")
+        return checked
+
+
+def _tables(key: str, value: object, where: str) -> Iterable[tuple[str, Mapping[str, object]]]:
+    tables = {} if value == "none" else value
+    if not isinstance(tables, Mapping) or not all(isinstance(table, Mapping) for table in tables.values()):
+        raise SpanscoreError(f'{where}: {key} must be [{key}.NAME] tables or "none", not {value!r}.')
+    return tables.items()
+
 
 def without_path(encoder: str) -> str:
     folder = Path(encoder).expanduser()
@@ -241,13 +262,17 @@ def _unpinned(keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def _merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
-    """A key that is set later holds for all members."""
+    """A key that is set later holds for all members and specialists."""
     later = _unpinned(later)
-    tables = {
-        name: {key: value for key, value in table.items() if key not in later}
-        for name, table in earlier.get("members", {}).items()
-    }
-    return earlier | {"members": tables} | later
+
+    def without_later(table: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            key: {name: without_later(t) for name, t in value.items()} if key in ("members", _SPECIALISTS) else value
+            for key, value in table.items()
+            if key not in later
+        }
+
+    return without_later(earlier) | later
 
 
 _hints: Callable[[type], dict[str, Any]] = cache(lambda kind: get_type_hints(kind, include_extras=True))

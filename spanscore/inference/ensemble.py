@@ -13,7 +13,7 @@ from spanscore.io.files import StrPath, content_hash
 from spanscore.recipe import R
 from spanscore.store.card import CARD
 from spanscore.store.catalogue import model_folder
-from spanscore.store.manifest import MANIFEST, Member, Stage, open_model
+from spanscore.store.manifest import MANIFEST, Member, Stage, open_model, serving
 
 if TYPE_CHECKING:
     from spanscore.model.network import SpanModel
@@ -98,7 +98,8 @@ class Ensemble(Generic[R]):
         `score` is given a member and the numbers of the inputs that it serves.
         """
         members = self.manifest.members if members is None else members
-        served = {m.name: [number for number, route in enumerate(routes) if m.route in (None, route)] for m in members}
+        names = {route: {member.name for member in serving(members, route)} for route in set(routes)}
+        served = {m.name: [number for number, route in enumerate(routes) if m.name in names[route]] for m in members}
         totals, weights = np.zeros(len(routes)), np.zeros(len(routes))
         for member, network in self.networks([member for member in members if served[member.name]]):
             totals[served[member.name]] += member.weight * score(member, network, served[member.name])

@@ -1,7 +1,7 @@
 """`manifest.json`: what a model folder holds and where it came from. Imports no torch."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -60,6 +60,17 @@ class Member:
     def part(self) -> str:
         """Its name without the fold or level: its table's in the recipe, or empty for the recipe's own."""
         return re.sub(r"-?(fold-\d+|[^-]+)$", "", self.name, count=1)
+
+    @property
+    def generalist(self) -> str:
+        """The name of its part's member for all routes. If there is one, this is its specialist."""
+        return f"{self.part}-all".removeprefix("-")
+
+
+def serving(members: Sequence[Member], route: str | None) -> list[Member]:
+    """Those that answer for `route`. A specialist takes the place of the member that it started from."""
+    replaced = {member.generalist for member in members if route and member.route == route}
+    return [member for member in members if member.route in (None, route) and member.name not in replaced]
 
 
 @dataclass
@@ -159,10 +170,15 @@ class Manifest:
         folders = [member.name, *([member.base.folder] if member.base and member.base.folder else [])]
         return [path for path in self.files if path.startswith(tuple(f"{folder}/" for folder in folders))]
 
+    def weights_of(self, name: str) -> list[str]:
+        """The hashes of a member's trained weights."""
+        return [
+            d for path, d in sorted(self.files.items()) if path.startswith(f"{name}/") and path.endswith(".safetensors")
+        ]
+
     def fingerprint(self) -> str:
         """A hash of the members' trained weights, which a copy or a bundle of the model shares."""
-        own = [(m, path) for m in self.members for path in self.files if path.startswith(f"{m.name}/")]
-        return content_hash(sorted((m.weight, self.files[path]) for m, path in own if path.endswith(".safetensors")))
+        return content_hash(sorted((m.weight, digest) for m in self.members for digest in self.weights_of(m.name)))
 
     def faults(self, folder: Path, paths: Iterable[str]) -> list[str]:
         faults = []

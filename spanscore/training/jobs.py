@@ -32,6 +32,8 @@ class Job(ABC, Generic[R]):
     part: Part[R]
     group: str
     route: str | None
+    # The earlier member that a specialist starts from.
+    start: str | None = field(default=None, kw_only=True)
 
     @property
     def name(self) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from spanscore.errors import Paused
+from spanscore.errors import Paused, UsageError
 from spanscore.hardware import provenance
 from spanscore.hardware.cores import within_quota
 from spanscore.hardware.devices import choose_device
@@ -106,6 +106,8 @@ class _Run:
             return
         if self.has_trained and self.accelerator.num_processes == 1 and self.options.time_is_up():
             raise Paused(f"{job.name}: not started.")
+        if job.start and not self.parent and not workspace.has(job.start):
+            raise UsageError(f"{job.name} starts from {job.start}, which is not trained. Add --member {job.start}.")
         self.has_trained = True
         torch.manual_seed(derive(job.recipe.seed, job.group, "weights"))
         model = self._untrained(job)
@@ -144,6 +146,8 @@ class _Run:
             member = ancestor_of(self.parent, job.part.name, job.group)
             saved = type(recipe).from_dict(member.recipe, str(self.options.parent / MANIFEST))
             restore_member(model, self.options.parent / member.name, saved)
+        elif job.start:
+            restore_member(model, self.workspace.folder / job.start)
         if recipe.int8_training and int8.is_fast_on(self.device):
             int8.attach(model, shuffled(examples, recipe.seed, "int8")[:_INT8_EXAMPLES])
         elif recipe.int8_training:
@@ -157,8 +161,9 @@ class _Run:
         return model
 
     def _reuse(self, job: Job[Any], model: SpanModel) -> tuple[Path, float | None, dict[str, Any]] | None:
+        start = None if self.parent else job.start
         found = find_trained(
-            self.options.reuse, self.workspace.task, job.recipe, job.group, self.data, self.recipe.seed
+            self.options.reuse, self.workspace, job.recipe, job.group, self.data, self.recipe.seed, start
         )
         if found is None:
             if self.options.reuse:
