@@ -74,7 +74,7 @@ def audit(
     if against is not None:
         checks += _overlap(training, read_unlabelled(against, split, keep_blank_lines=keep_blank_lines), str(against))
     if retrain and all(member.name in jobs for member in manifest.members) and "unlabelled" not in manifest.data:
-        again = [jobs[member.name] for member in manifest.members]
+        again = [job for job in planned if any(member.name == job.name for member in manifest.members)]
         if teacher := ancestors.get("teacher"):
             lessons = Lessons(Model(teacher, Runtime(device)), [])
             for job in again:

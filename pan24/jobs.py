@@ -147,7 +147,7 @@ def plan_jobs(
             job.skipped += documents[read:]
             job.held_out += held_out
             if level and level in part.recipe.specialists and not recipe.per_level:
-                own = replace(part, recipe=part.recipe.specialist(level))
+                own = replace(part, recipe=part.recipe.of_route(level))
                 read = math.ceil(own.recipe.share_of(level) * len(documents))
                 specialists.append(
                     Level(own, level, level, documents[:read], held_out, documents[read:], start=job.name)

@@ -26,7 +26,7 @@ from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath
 from spanscore.recipe import Count
 from spanscore.store.catalogue import listing
-from spanscore.store.manifest import Member, Stage, serving
+from spanscore.store.manifest import Member, Stage, weight_of
 
 if TYPE_CHECKING:
     from pan24.stacker.prediction import LoadedStacker
@@ -90,7 +90,7 @@ class Model(Ensemble[Recipe]):
         """By level, the probability above which a change is called. Without a level, the cut lies among these."""
         cuts = {}
         for level in self.levels or [None]:  # type: ignore[list-item]
-            branches = [(stage, _weight(members, level)) for stage, members in self._branches(stacker=True)]
+            branches = [(stage, weight_of(members, level)) for stage, members in self._branches(stacker=True)]
             own = [self.stacker(stage).threshold(level) if stage else THRESHOLD for stage, _ in branches]
             cuts[level] = float(np.average(own, weights=[weight for _, weight in branches]))
         return cuts  # type: ignore[return-value]
@@ -162,7 +162,7 @@ class Model(Ensemble[Recipe]):
         self._warn_of_sentences(documents)
         sizes = [boundaries(document) for document in documents]
         branches = self._branches(stacker=stacker)
-        shares = np.array([[_weight(members, level) for level in levels] for _, members in branches])
+        shares = np.array([[weight_of(members, level) for level in levels] for _, members in branches])
         scores, cuts = np.zeros(sum(sizes)), np.zeros(len(documents))
         for (stage, members), share in zip(branches, shares / np.maximum(shares.sum(0), 1e-300), strict=True):
             if stage:
@@ -202,10 +202,6 @@ class Model(Ensemble[Recipe]):
         single = sum(not _INNER_SENTENCE_END.search(text[:10_000]) for text in lines)
         if self.unit == "paragraph" and len(lines) >= _TELLING_LINES and single >= _SINGLE_SHARE * len(lines):
             log.warning("The input has one sentence a line, and this model knows paragraphs. Try -m sentences.")
-
-
-def _weight(members: Sequence[Member], level: str | None) -> float:
-    return sum(member.weight for member in serving(members, level))
 
 
 def _texts(documents: Any, level: str | None) -> tuple[list[str], list[str | None]]:

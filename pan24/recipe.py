@@ -80,8 +80,10 @@ class Recipe(recipe.Recipe):
         """How much of a level's training documents the encoder reads."""
         return {"easy": self.easy_share, "medium": self.medium_share, "hard": self.hard_share}.get(str(level), 1.0)
 
-    def specialist(self, level: str) -> Self:
-        return replace(self, members={}, specialists={}, **self.specialists[level])
+    def of_route(self, route: str | None) -> Self:
+        if self.per_level or route is None or route not in self.specialists:
+            return self
+        return replace(self, members={}, specialists={}, **self.specialists[route])
 
     def conflicts(self) -> Iterable[str]:
         own = list(self._own_conflicts())
@@ -89,7 +91,7 @@ class Recipe(recipe.Recipe):
         for level in self.specialists:
             if level not in LEVELS:
                 yield f"specialists are named {', '.join(LEVELS)}, not '{level}'"
-            yield from (f"In specialist '{level}', {c}" for c in self.specialist(level).conflicts() if c not in own)
+            yield from (f"In specialist '{level}', {c}" for c in self.of_route(level)._own_conflicts() if c not in own)
 
     def _own_conflicts(self) -> Iterable[str]:
         yield from super().conflicts()

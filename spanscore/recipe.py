@@ -1,6 +1,7 @@
 """Recipes: TOML files of hyperparameters, read into typed, frozen objects."""
 
 import dataclasses
+import logging
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
@@ -16,6 +17,8 @@ from spanscore.io import limits
 from spanscore.io.files import StrPath
 from spanscore.io.sources import open_source
 from spanscore.io.text import decode
+
+log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound="Recipe")
 Count = Annotated[int, Field(ge=1)]
@@ -121,6 +124,10 @@ class Recipe:
             parts.append(Part(name, table["weight"], replace(alone, **_unpinned(keys))))
         return parts
 
+    def of_route(self, route: str | None) -> Self:
+        """The recipe of the member that serves `route`. A task may have specialists, with keys of their own."""
+        return self
+
     @property
     def compares(self) -> bool:
         """Whether the head reads each span beside another."""
@@ -144,8 +151,8 @@ class Recipe:
             yield 'keep = "best" needs score_epochs = "all"'
         if self.keep == "best" and self.extra_epochs:
             yield 'extra_epochs needs keep = "last"'
-        if self.average_share and (self.keep == "best" or self.extra_epochs):
-            yield 'average_share needs keep = "last" and no extra_epochs'
+        if self.average_share and self.keep == "best":
+            yield 'average_share needs keep = "last"'
         if self.int8_training and (not self.lora_rank or self.precision != "auto"):
             yield 'int8_training needs a lora_rank above 0 and precision = "auto"'
         for part in self.parts()[1:]:
@@ -154,15 +161,36 @@ class Recipe:
     @classmethod
     def load(cls, source: StrPath, overrides: Mapping[str, object] | None = None) -> Self:
         """Read a built-in recipe by name, or a TOML file, and apply `overrides`."""
-        return cls.overridden(cls._read(cls._locate(str(source), Path()), ()), overrides, str(source))
+        values, built_in = cls._read(cls._locate(str(source), Path()), ())
+        return cls.overridden(values, overrides, str(source), optional_members=built_in)
 
     @classmethod
-    def overridden(cls, values: Mapping[str, object], overrides: Mapping[str, object] | None, where: str) -> Self:
+    def overridden(
+        cls,
+        values: Mapping[str, object],
+        overrides: Mapping[str, object] | None,
+        where: str,
+        *,
+        optional_members: bool = False,
+    ) -> Self:
         try:
             later = cls._checked(overrides or {}, "--set", from_text=True)
         except SpanscoreError as error:
             raise UsageError(str(error)) from error
-        return cls.from_dict(_merged(cls._checked(values, where), later), where)
+        merged = _merged(cls._checked(values, where), later)
+        if optional_members and "members" not in later:
+            merged["members"] = cls._possible_members(merged, where)
+        return cls.from_dict(merged, where)
+
+    @classmethod
+    def _possible_members(cls, values: Mapping[str, Any], where: str) -> dict[str, Any]:
+        """A built-in recipe gains members between releases, and the settings that worked before must still work."""
+        tables = dict(values["members"])
+        for part in replace(cls.from_dict({**values, "members": {}}, where), members=values["members"]).parts()[1:]:
+            if conflicts := list(part.recipe.conflicts()):
+                log.warning("%s: member '%s' is left out, since there %s.", where, part.name, ". ".join(conflicts))
+                del tables[part.name]
+        return tables
 
     @classmethod
     def from_dict(cls, values: Mapping[str, object], where: str) -> Self:
@@ -192,7 +220,8 @@ class Recipe:
         raise UsageError(f"'{source}' is neither a recipe file nor a built-in recipe. {suggestion(source, names)}")
 
     @classmethod
-    def _read(cls, path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    def _read(cls, path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any], bool]:
+        """The keys of a file and its parents, and whether it has the members of a built-in recipe."""
         if path.resolve() in children:
             raise SpanscoreError(f"{path}: 'extends' leads back to this file.")
         with open_source(path) as entries:
@@ -201,10 +230,11 @@ class Recipe:
             values = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
             raise SpanscoreError(f"{path}: not valid TOML: {error}.") from error
-        inherited = {}
+        inherited, built_in = dict[str, Any](), False
         if (parent := values.pop("extends", None)) is not None:
-            inherited = cls._read(cls._locate(str(parent), path.parent), (*children, path.resolve()))
-        return _merged(inherited, cls._checked(values, str(path)))
+            inherited, built_in = cls._read(cls._locate(str(parent), path.parent), (*children, path.resolve()))
+        own = cls._checked(values, str(path))
+        return _merged(inherited, own), path.parent == cls.built_in if "members" in own else built_in
 
     @classmethod
     def _checked(cls, values: Mapping[str, object], where: str, *, from_text: bool = False) -> dict[str, Any]:
@@ -239,7 +269,7 @@ class Recipe:
     @classmethod
     def _specialist(cls, table: Mapping[str, object], where: str) -> dict[str, Any]:
         checked = cls._checked(table, where)
-        if fixed := sorted((cls.shared | _NETWORK | {_SPECIALISTS, "layout"}) & checked.keys()):
+        if fixed := sorted((cls.shared | _NETWORK | {_SPECIALISTS, "layout", "teacher_copies"}) & checked.keys()):
             raise SpanscoreError(f"{where}: {fixed[0]} must be as in the member that it starts from. Set it there.")
         return checked
 

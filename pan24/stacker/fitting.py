@@ -67,10 +67,8 @@ def fit_mixing(
     """Move each level's weights from where they are, and set its threshold. Returns its macro-F1, fold by fold."""
     path, scores = _path(documents), {}
     levels = [document.level for document in documents]
-    evidences, shares = stacker.evidence(features, encoder)
-    # A document of a level that the networks do not know counts for the likeliest one.
-    numbers = torch.tensor([stacker.levels.index(level) if level in stacker.levels else -1 for level in levels])
-    numbers = numbers.where(numbers >= 0, shares.argmax(1))
+    evidences, _ = stacker.evidence(features, encoder)
+    numbers = torch.tensor([stacker.levels.index(level) for level in stacker.likeliest(features, levels)])
     called = torch.zeros(len(path), dtype=torch.bool)
     for number, evidence in enumerate(evidences):
         if not len(own := (numbers == number).nonzero()[:, 0]):

@@ -10,6 +10,9 @@ from pan24.stacker.features import BUCKETS, SIMILARITIES, Features
 from pan24.stacker.mixing import WEIGHTS, Evidence, terms_of
 from pan24.stacker.network import Network, Scores
 
+# The level that `compare` reads a pair as.
+LONE_PAIRS = "medium"
+
 
 class Stacker(nn.Module):
     idf: torch.Tensor
@@ -32,6 +35,11 @@ class Stacker(nn.Module):
         scores = Scores(*(torch.stack(parts).mean(0) for parts in zip(*each, strict=True)))
         terms, tables = terms_of(features, encoder), zip(scores.cases.unbind(1), scores.counts.unbind(1), strict=True)
         return [Evidence(*table, terms, features.sizes - 1) for table in tables], scores.levels.double().softmax(1)
+
+    def likeliest(self, features: Features, levels: Sequence[str | None]) -> list[str | None]:
+        """Each document's level: the given one if the networks know it, and else their estimate."""
+        found = self.evidence(features, torch.full(features.paired.shape, 0.5))[1].argmax(1).tolist()
+        return [given if given in self.levels else self.levels[n] for given, n in zip(levels, found, strict=True)]
 
     def judge(
         self, features: Features, encoder: torch.Tensor, levels: Sequence[str | None]
@@ -58,4 +66,4 @@ class Stacker(nn.Module):
         evidence, shares = self.evidence(features, encoder)
         cases = torch.stack([e.mixed(weights)[0][:, :, 0] for e, weights in zip(evidence, self.mixing, strict=True)], 1)
         each = cases.double().softmax(2)[..., 1]  # [pairs, levels]
-        return each[:, self.levels.index("medium")] if "medium" in self.levels else (each * shares).sum(1)
+        return each[:, self.levels.index(LONE_PAIRS)] if LONE_PAIRS in self.levels else (each * shares).sum(1)

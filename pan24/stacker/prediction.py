@@ -12,28 +12,38 @@ from evaluator.pan.probabilities import THRESHOLD
 from pan24.recipe import Recipe
 from pan24.stacker.crf import RUN
 from pan24.stacker.features import Features, describe
+from pan24.stacker.model import LONE_PAIRS
 from pan24.stacker.storage import load_stacker
 from spanscore.inference.runtime import Runtime
-from spanscore.store.manifest import Manifest, Member, Stage
+from spanscore.store.manifest import Manifest, Member, Stage, weight_of
 
 log = logging.getLogger(__name__)
 
 # What some members say of each boundary of documents of some levels.
-Scorer = Callable[[Sequence[Sequence[str]], None, Sequence[Member]], Floats]
+Scorer = Callable[[Sequence[Sequence[str]], Sequence[str | None], Sequence[Member]], Floats]
 # Memory does not grow with the input.
 _DOCUMENTS_AT_ONCE = 1024
 
 
-def encoder_scores(documents: Sequence[Sequence[str]], members: Sequence[Member], score: Scorer) -> torch.Tensor:
+def encoder_scores(
+    documents: Sequence[Sequence[str]], levels: Sequence[str | None], members: Sequence[Member], score: Scorer
+) -> torch.Tensor:
     """[paragraphs, RUN]: `[j, d]` is the members' score of paragraphs `j - d - 1` and `j`, or 0.5 if they give none."""
+    rows = [
+        (document, level, j) for document, level in zip(documents, levels, strict=True) for j in range(len(document))
+    ]
+    paired = torch.arange(RUN) < torch.tensor([j for _, _, j in rows])[:, None]
+    table = torch.full(paired.shape, 0.5, dtype=torch.float64)
     # Only a bi-encoder compares further pairs for nothing.
-    reach = RUN if all(member.recipe["layout"] == "paragraphs" for member in members) else 1
-    places = torch.tensor([place for document in documents for place in range(len(document))])
-    paired = torch.arange(RUN) < places.clamp(max=reach)[:, None]
-    if reach > 1:
-        documents = [(d[j - gap - 1], d[j]) for d in documents for j in range(len(d)) for gap in range(min(j, reach))]
-    scores = torch.from_numpy(score(documents, None, members))
-    return torch.full(paired.shape, 0.5, dtype=scores.dtype).index_put((paired,), scores)
+    if alone := [member for member in members if member.recipe["layout"] == "paragraphs"]:
+        pairs = [((d[j - gap - 1], d[j]), level) for d, level, j in rows for gap in range(min(j, RUN))]
+        table[paired] = torch.from_numpy(score([pair for pair, _ in pairs], [level for _, level in pairs], alone))
+    if together := [member for member in members if member not in alone]:
+        share = {level: weight_of(together, level) / weight_of(members, level) for level in set(levels)}
+        shares = torch.tensor([share[level] for _, level, j in rows if j], dtype=torch.float64)
+        near = paired[:, 0]
+        table[near, 0] = table[near, 0].lerp(torch.from_numpy(score(documents, levels, together)), shares)
+    return table
 
 
 class LoadedStacker:
@@ -57,7 +67,8 @@ class LoadedStacker:
             )
         numbers = [number for number, document in enumerate(documents) if len(document) > 1]
         probabilities, thresholds = [torch.zeros(0).double()], torch.full((len(documents),), THRESHOLD).double()
-        for part, features, encoder in self._inputs([documents[number] for number in numbers], members, score):
+        inputs = self._inputs([documents[n] for n in numbers], [levels[n] for n in numbers], members, score)
+        for part, features, encoder in inputs:
             some = numbers[part]
             scores, thresholds[some] = self.stacker.judge(features, encoder, [levels[number] for number in some])
             probabilities.append(scores)
@@ -66,16 +77,24 @@ class LoadedStacker:
     def compare(self, documents: Sequence[Sequence[str]], members: Sequence[Member], score: Scorer) -> Floats:
         """The probability of every boundary from its two paragraphs alone, so a document may have no change."""
         pairs = [pair for document in documents for pair in pairwise(document)]
-        found = [self.stacker.compare(own, encoder) for _, own, encoder in self._inputs(pairs, members, score)]
-        return torch.cat([torch.zeros(0).double(), *found]).numpy()
+        inputs = self._inputs(pairs, [LONE_PAIRS] * len(pairs), members, score)
+        return torch.cat([torch.zeros(0).double(), *(self.stacker.compare(own, e) for _, own, e in inputs)]).numpy()
 
-    def _inputs(
-        self, documents: Sequence[Sequence[str]], members: Sequence[Member], score: Scorer
-    ) -> Iterator[tuple[slice, Features, torch.Tensor]]:
-        encoder = encoder_scores(documents, members, score)
+    def _features(self, documents: Sequence[Sequence[str]]) -> Iterator[tuple[slice, Features]]:
         for start in range(0, len(documents), _DOCUMENTS_AT_ONCE):
             part = slice(start, start + _DOCUMENTS_AT_ONCE)
-            texts = [text for document in documents[part] for text in document]
-            topics = self.topics.of(texts, self.batch_tokens)
-            yield part, describe(documents[part], topics, self.stacker.idf), encoder[: len(texts)]
-            encoder = encoder[len(texts) :]
+            topics = self.topics.of([text for document in documents[part] for text in document], self.batch_tokens)
+            yield part, describe(documents[part], topics, self.stacker.idf)
+
+    def _inputs(
+        self, documents: Sequence[Sequence[str]], levels: Sequence[str | None], members: Sequence[Member], score: Scorer
+    ) -> Iterator[tuple[slice, Features, torch.Tensor]]:
+        if not documents:
+            return
+        # Specialists need a level before they read, which costs one more pass of the topic encoder.
+        if any(member.route for member in members) and not set(levels) <= set(self.stacker.levels):
+            levels = [n for part, own in self._features(documents) for n in self.stacker.likeliest(own, levels[part])]
+        encoder = encoder_scores(documents, levels, members, score)
+        for part, features in self._features(documents):
+            yield part, features, encoder[: len(features.topics)]
+            encoder = encoder[len(features.topics) :]

@@ -139,7 +139,8 @@ def mix(
     """Fit the stacker's mixing to `members`, and return the scores that the manifest records."""
     documents = [document.paragraphs for document in held_out]
     features = describe(documents, topics.of([text for document in documents for text in document]), stacker.idf)
-    by_level = fit_mixing(stacker, features, encoder_scores(documents, members, score), held_out, recipe)
+    levels = stacker.likeliest(features, [document.level for document in held_out])
+    by_level = fit_mixing(stacker, features, encoder_scores(documents, levels, members, score), held_out, recipe)
     known = [value for value in by_level.values() if value is not None]
     return {
         "macro_f1": statistics.fmean(known) if known else None,

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.io.files import new_folder, require_outside
 from spanscore.store.card import write_card
-from spanscore.store.manifest import Manifest, serving
+from spanscore.store.manifest import Manifest, weight_of
 
 Floats = NDArray[np.float64]
 _PARTS = 5
@@ -86,7 +86,7 @@ def _copy_models(sources: Sequence[tuple[Path, Manifest]], weights: Floats, targ
             continue
         manifest.require_intact(source, manifest.files)
         for member in manifest.members:
-            total = sum(other.weight for other in serving(manifest.members, member.route))
+            total = weight_of(manifest.members, member.route)
             blend.members.append(replace(member, name=f"{label}-{member.name}", weight=weight * member.weight / total))
         for stage in manifest.stages:
             read = [f"{label}-{member.name}" for member in manifest.read_by(stage)]

@@ -73,6 +73,10 @@ def serving(members: Sequence[Member], route: str | None) -> list[Member]:
     return [member for member in members if member.route in (None, route) and member.name not in replaced]
 
 
+def weight_of(members: Sequence[Member], route: str | None) -> float:
+    return sum(member.weight for member in serving(members, route))
+
+
 @dataclass
 class Stage:
     """A task's own last step, in the subfolder `name`. It reads the members' scores and a frozen encoder.

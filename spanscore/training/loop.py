@@ -60,7 +60,6 @@ def fit(
     plans = [updates(examples(epoch), recipe, derive(recipe.seed, seed_name, "epoch", epoch)) for epoch in epochs]
     lengths = [len(plan) for plan in plans]
     steps = sum(lengths)
-    unaveraged = steps - math.ceil(recipe.average_share * steps)
     if (work / CHECKPOINT).exists():
         state, best = checkpoints.restore(work / CHECKPOINT, optimiser)
         log.info("%s: resuming at step %d of %d.", name, state.step, steps)
@@ -103,6 +102,7 @@ def fit(
                 continue
             # The first epochs share one schedule, and each extra one has its own.
             opening, closing = (first, end) if epoch > recipe.epochs else (0, sum(lengths[: recipe.epochs]))
+            unaveraged = closing - math.ceil(recipe.average_share * (closing - opening))
             if state.step == opening:
                 optimiser.restart()
             for update in plans[epoch - 1][state.step - first :]:
@@ -131,7 +131,7 @@ def fit(
                     bar.note = f"epoch {epoch}, loss {loss:.4f}, running r {r}"
                     losses.clear()
                 if state.step == end and (recipe.score_epochs == "all" or end == closing):
-                    if state.step == steps and recipe.average_share:
+                    if end == closing and recipe.average_share:
                         record(epoch=epoch, held_out_unaveraged=held_out())
                         model.load_state_dict(best, strict=False)
                     # An epoch that cannot be kept is scored only for the learning curve.

@@ -70,6 +70,12 @@ def test_a_file_extends_another_and_overrides_win(tmp_path):
         ("epochs = 1", "'encoder' is missing"),
         ('extends = "mine.toml"', "leads back"),
         ('encoder = "x"\nrdrop_alpha = 1\nencoder_dropout = 0', "needs dropout"),
+        ('encoder = "x"\n[specialists.Hard]', "named easy, medium, hard, not 'Hard'"),
+        (
+            'encoder = "x"\nper_level = false\n[specialists.hard]\nmax_repeats = 2\nunique_pairs = true',
+            "In specialist 'hard', max_repeats",
+        ),
+        ('extends = "default"\n[members.own]\nmax_repeats = 2', "In member 'own', max_repeats"),
         ('encoder = "x"\nint8_training = true', "needs a lora_rank"),
         ('encoder = "x"\nkeep = "best"\nscore_epochs = "last"', 'needs score_epochs = "all"'),
     ],
@@ -91,6 +97,13 @@ def test_a_bad_recipe_names_the_file_and_the_cause(tmp_path, text, message):
 )
 def test_bad_recipe_flags_are_usage_errors(run, tmp_path, flags, message):
     assert message in run("uspppm", "train", "--data", tmp_path, "-o", tmp_path / "m", *flags, code=2).stderr
+
+
+def test_a_built_in_member_that_cannot_have_the_users_keys_is_left_out(tmp_path, caplog):
+    (tmp_path / "mine.toml").write_text('extends = "default"\nkeep = "best"\n')
+    assert list(PATENT.load(tmp_path / "mine.toml").members) == ["contexts"]
+    assert "member 'deep' is left out, since there average_share needs" in caplog.text
+    assert list(PATENT.load("default", {"extra_epochs": 1}).members) == ["contexts", "deep"]
 
 
 def test_seeds_are_sha256_of_their_purpose():

@@ -52,7 +52,9 @@ def test_each_extra_epoch_has_a_schedule_and_a_score_of_its_own(train):
     assert [line["epoch"] for line in log_of(folder, "held_out")] == [2, 3, 4]
 
 
-@pytest.mark.parametrize("keys", [{}, {"lora_rank": 2, "encoder_dropout": 0.1}, {"precision": "fp16"}])
+@pytest.mark.parametrize(
+    "keys", [{}, {"lora_rank": 2, "encoder_dropout": 0.1}, {"precision": "fp16"}, {"average_share": 0.5}]
+)
 def test_going_on_from_a_model_gives_the_bytes_of_one_run(train, monkeypatch, keys):
     whole, first = train("whole", extra_epochs=2, **keys), train("first", **keys)
     calls = count_steps(monkeypatch)

@@ -1,0 +1,144 @@
+"""Members that are trained further for one level, and a stacker over members of two layouts."""
+
+import random
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import pan24
+from pan24.model import Model
+from pan24.recipe import Recipe
+from pan24.stacker.prediction import encoder_scores
+from spanscore import SpanscoreError
+
+import tiny
+from helpers import manifest, weight_hashes, write_tree
+
+LEVELS = {"easy": 2, "medium": 6, "hard": 12}
+HARD = {"hard": {"learning_rate": 0.02}}
+
+
+def document(generator, level):
+    """The levels differ in their paragraphs' length."""
+    return [" ".join(generator.choices(tiny.WORDS, k=LEVELS[level])) for _ in range(4)]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    generator, files = random.Random(0), {}
+    for level in LEVELS:
+        for number in range(20):
+            files[f"{level}/train/problem-{number}.txt"] = "\n".join(document(generator, level))
+            files[f"{level}/train/truth-problem-{number}.json"] = {"changes": generator.choices([0, 1], k=3)}
+    return write_tree(tmp_path_factory.mktemp("levels"), files)
+
+
+@pytest.fixture(scope="module")
+def train(data, encoders):
+    def run(folder, keys=None, source=data, **flags):
+        own = {"per_level": False, "lora_rank": 2, "keep": "last", "held_out_share": 0.2, "specialists": HARD}
+        pan24.train("quick", source, folder, overrides=tiny.settings(encoders["bert"], **own | (keys or {})), **flags)
+        return folder
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def trained(train, tmp_path_factory):
+    return train(tmp_path_factory.mktemp("specialist") / "model")
+
+
+@pytest.fixture(scope="module")
+def stacked(train, encoders, tmp_path_factory):
+    keys = {"topic_encoder": str(encoders["bert"]), "stacker_networks": 1, "stacker_batch": 8, "calibrate": True}
+    keys["members"] = {
+        "alone": {"layout": "paragraphs", "pooling": "contrast", "truncation": "starts", "specialists": {}}
+    }
+    return train(tmp_path_factory.mktemp("stacked") / "model", keys)
+
+
+def alone(folder, name, documents):
+    """What one member says, whatever its route."""
+    model = Model(folder)
+    (member,) = (member for member in model.manifest.members if member.name == name)
+    return model.member_scores(documents, [member.route] * len(documents), [member])
+
+
+def test_a_specialist_answers_for_its_level_alone_also_in_a_blend(trained, tmp_path):
+    lines = document(random.Random(1), "hard")
+    general, special = (alone(trained, name, [lines]) for name in ("all", "hard"))
+    assert np.abs(general - special).min() > 1e-3
+    pan24.blend([trained, trained], tmp_path / "blend")
+    for model in (trained, tmp_path / "blend"):
+        for level, expected in (("hard", special), ("easy", general), (None, general)):
+            assert pan24.score(["\n".join(lines)], model, level=level)[0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_it_starts_from_its_member_and_reads_its_level(train, tmp_path):
+    folder = train(tmp_path / "model", {"specialists": {"hard": {"learning_rate": 1e-12, "hard_share": 0.5}}})
+    lines = [document(random.Random(1), "hard")]
+    assert alone(folder, "hard", lines) == pytest.approx(alone(folder, "all", lines), abs=1e-5)
+    # Of 20 documents with 3 pairs each, 4 are held out, and 8 read in batches of 16.
+    (record,) = (member for member in manifest(folder)["members"] if member["name"] == "hard")
+    assert (record["scores"]["pairs"], record["training"]["steps"]) == (12, 2)
+
+
+def test_it_is_reused_only_over_the_same_start(train, trained, tmp_path, caplog):
+    caplog.set_level("INFO")
+    assert weight_hashes(train(tmp_path / "same", reuse=[trained])) == weight_hashes(trained)
+    assert "hard: taken from" in caplog.text
+    caplog.clear()
+    train(tmp_path / "other", {"learning_rate": 0.003}, reuse=[trained])
+    assert "taken from" not in caplog.text
+
+
+def test_it_needs_its_member_and_its_level(train, data, tmp_path):
+    with pytest.raises(SpanscoreError, match="hard starts from all, which is not trained"):
+        train(tmp_path / "early", members=["hard"])
+    flat = shutil.copytree(data / "easy/train", tmp_path / "documents")
+    assert [member["name"] for member in manifest(train(tmp_path / "flat", source=flat))["members"]] == ["all"]
+
+
+def test_later_keys_hold_for_it_and_its_network_is_its_members(tmp_path):
+    (tmp_path / "a.toml").write_text(
+        'encoder = "x"\nper_level = false\n[members.b.specialists.hard]\nepochs = 3\nwarmup = 0.5\n'
+    )
+    special = Recipe.load(tmp_path / "a.toml", {"epochs": 2}).parts()[1].recipe.of_route("hard")
+    assert (special.epochs, special.warmup) == (2, 0.5)
+    assert not Recipe.load(tmp_path / "a.toml", {"specialists": "none"}).parts()[1].recipe.specialists
+    with pytest.raises(SpanscoreError, match="specialist 'hard': lora_rank must be as in the member"):
+        Recipe.load("quick", {"specialists": {"hard": {"lora_rank": 4}}})
+
+
+def test_neighbours_get_the_mean_and_further_pairs_the_bi_encoders_score(stacked):
+    a, b, c, _ = document(random.Random(1), "hard")
+    model = Model(stacked)
+    table = encoder_scores([[a, b, c]] * 2, ["hard", "easy"], model.manifest.members, model.member_scores)
+    apart = alone(stacked, "alone-all", [[a, b], [b, c], [a, c]])
+    for rows, name in zip(table.split(3), ("hard", "all"), strict=True):
+        expected = torch.full(rows.shape, 0.5).double()
+        expected[1:, 0] = torch.tensor((alone(stacked, name, [[a, b, c]]) + apart[:2]) / 2)
+        expected[2, 1] = apart[2]
+        torch.testing.assert_close(rows, expected, atol=1e-5, rtol=0)
+
+
+def test_with_no_level_the_stackers_estimate_picks_the_specialist(stacked, monkeypatch):
+    asked, original = [], Model.member_scores
+
+    def noted(self, documents, levels=None, members=None):
+        asked.append(list(levels))
+        return original(self, documents, levels, members)
+
+    monkeypatch.setattr(Model, "member_scores", noted)
+    pan24.score(["\n".join(document(random.Random(1), level)) for level in ("hard", "easy")], stacked)
+    assert asked[-1] == ["hard", "easy"]
+
+
+def test_it_passes_the_audit_and_can_be_fine_tuned(stacked, data, encoders, tmp_path):
+    assert pan24.audit(stacked, data, retrain=True, encoder=encoders["bert"])["passed"]
+    pan24.train(None, data, tmp_path / "tuned", init=stacked, overrides={"learning_rate": 1e-12})
+    lines = [document(random.Random(1), "hard")]
+    for name in ("all", "hard"):
+        assert alone(tmp_path / "tuned", name, lines) == pytest.approx(alone(stacked, name, lines), abs=1e-5)
