@@ -146,13 +146,11 @@ def plan_jobs(
             job.training += documents[:read]
             job.skipped += documents[read:]
             job.held_out += held_out
-            if level and level in part.recipe.specialists and not recipe.per_level:
-                own = replace(part, recipe=part.recipe.of_route(level))
-                read = math.ceil(own.recipe.share_of(level) * len(documents))
+            if level and (special := part.recipe.of_route(level)) is not part.recipe:
+                own, read = replace(part, recipe=special), math.ceil(special.share_of(level) * len(documents))
                 specialists.append(
                     Level(own, level, level, documents[:read], held_out, documents[read:], start=job.name)
                 )
     # Otherwise a run on more levels would take a pooled member for its own.
-    return [*jobs.values(), *specialists], hashes | (
-        {} if recipe.per_level else {"levels": content_hash(sorted(hashes))}
-    )
+    hashes |= {} if recipe.per_level else {"levels": content_hash(sorted(hashes))}
+    return [*jobs.values(), *specialists], hashes

@@ -161,10 +161,10 @@ class _Run:
         return model
 
     def _reuse(self, job: Job[Any], model: SpanModel) -> tuple[Path, float | None, dict[str, Any]] | None:
-        start = None if self.parent else job.start
-        found = find_trained(
-            self.options.reuse, self.workspace, job.recipe, job.group, self.data, self.recipe.seed, start
-        )
+        task, start = self.workspace.task, None
+        if job.start and not self.parent:
+            start = Manifest.read(self.workspace.folder, task).weights_of(job.start)
+        found = find_trained(self.options.reuse, task, job.recipe, job.group, self.data, self.recipe.seed, start)
         if found is None:
             if self.options.reuse:
                 log.warning("%s: no model of --reuse has this member's recipe and data, so it is trained.", job.name)

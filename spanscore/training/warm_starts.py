@@ -8,11 +8,11 @@ from pathlib import Path
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.model.network import SpanModel
 from spanscore.recipe import Recipe
-from spanscore.store.manifest import MANIFEST, Manifest, Member, open_model
+from spanscore.store.manifest import MANIFEST, Member, open_model
 from spanscore.store.members import restore_member
 from spanscore.training.checkpoints import RunState
 from spanscore.training.loop import METRICS
-from spanscore.training.workspace import Workspace, differences
+from spanscore.training.workspace import differences
 
 
 class Earlier:
@@ -45,30 +45,29 @@ class Earlier:
 
 def find_trained(
     folders: Iterable[Path],
-    workspace: Workspace,
+    task: str,
     recipe: Recipe,
     seed_name: str,
     data: Mapping[str, str],
     seed: int,
-    start: str | None,
+    start: list[str] | None,
 ) -> tuple[Path, Member] | None:
     """A finished member that training `recipe` on `data` would only make again, and its folder.
 
-    A specialist must have started from the same weights, those of the workspace's member `start`.
+    A specialist must have started from the same weights, whose hashes are `start`.
     """
-    first = start and Manifest.read(workspace.folder, workspace.task).weights_of(start)
 
     def inputs(hashes: Mapping[str, str]) -> dict[str, str]:
         # Those hashes cover all of a folder's encoders; the member's own is in its recipe.
         return {key: value for key, value in hashes.items() if not key.endswith("encoder")}
 
     for folder in folders:
-        manifest = open_model(folder, workspace.task)
+        manifest = open_model(folder, task)
         # A task may draw its held-out data with the folder's seed, which is not always the member's.
         alike = inputs(manifest.data) == inputs(data) and ("folds" in data or manifest.seed == seed)
         for member in manifest.members if alike else ():
             stored = type(recipe).from_dict(member.recipe, str(folder / MANIFEST))
-            same_start = not first or manifest.weights_of(member.generalist) == first
+            same_start = not start or manifest.weights_of(member.generalist) == start
             if same_start and member.name.endswith(seed_name) and stored.of_training() == recipe.of_training():
                 manifest.require_intact(folder, manifest.files_of(member))
                 return folder / member.name, member
