@@ -146,7 +146,7 @@ def plan_jobs(
             job.training += documents[:read]
             job.skipped += documents[read:]
             job.held_out += held_out
-            if level and (special := part.recipe.of_route(level)) is not part.recipe:
+            if level and (special := part.recipe.of_route(level)) is not part.recipe and special.share_of(level):
                 own, read = replace(part, recipe=special), math.ceil(special.share_of(level) * len(documents))
                 specialists.append(
                     Level(own, level, level, documents[:read], held_out, documents[read:], start=job.name)

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -162,7 +162,7 @@ class Recipe:
     def load(cls, source: StrPath, overrides: Mapping[str, object] | None = None) -> Self:
         """Read a built-in recipe by name, or a TOML file, and apply `overrides`."""
         values, built_in = cls._read(cls._locate(str(source), Path()), ())
-        return cls.overridden(values, overrides, str(source), optional_members=built_in)
+        return cls.overridden(values, overrides, str(source), optional=built_in)
 
     @classmethod
     def overridden(
@@ -171,20 +171,31 @@ class Recipe:
         overrides: Mapping[str, object] | None,
         where: str,
         *,
-        optional_members: bool = False,
+        optional: Collection[str] = (),
     ) -> Self:
         try:
             later = cls._checked(overrides or {}, "--set", from_text=True)
         except SpanscoreError as error:
             raise UsageError(str(error)) from error
         merged = _merged(cls._checked(values, where), later)
-        if optional_members and "members" not in later:
+        # A built-in recipe gains tables between releases, and the settings that worked before must still work.
+        if _SPECIALISTS in optional and _SPECIALISTS not in later:
+            merged[_SPECIALISTS] = cls._possible_specialists(merged, where)
+        if "members" in optional and "members" not in later:
             merged["members"] = cls._possible_members(merged, where)
         return cls.from_dict(merged, where)
 
     @classmethod
+    def _possible_specialists(cls, values: Mapping[str, Any], where: str) -> dict[str, Any]:
+        tables, plain = dict(values[_SPECIALISTS]), cls.from_dict({**values, "members": {}, _SPECIALISTS: {}}, where)
+        for name, table in values[_SPECIALISTS].items():
+            if conflicts := list(replace(plain, **table).conflicts()):
+                log.warning("%s: specialist '%s' is left out, since there %s.", where, name, ". ".join(conflicts))
+                del tables[name]
+        return tables
+
+    @classmethod
     def _possible_members(cls, values: Mapping[str, Any], where: str) -> dict[str, Any]:
-        """A built-in recipe gains members between releases, and the settings that worked before must still work."""
         tables = dict(values["members"])
         for part in replace(cls.from_dict({**values, "members": {}}, where), members=values["members"]).parts()[1:]:
             if conflicts := list(part.recipe.conflicts()):
@@ -220,8 +231,8 @@ class Recipe:
         raise UsageError(f"'{source}' is neither a recipe file nor a built-in recipe. {suggestion(source, names)}")
 
     @classmethod
-    def _read(cls, path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any], bool]:
-        """The keys of a file and its parents, and whether it has the members of a built-in recipe."""
+    def _read(cls, path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any], set[str]]:
+        """The keys of a file and its parents, and those of them that come from a built-in recipe."""
         if path.resolve() in children:
             raise SpanscoreError(f"{path}: 'extends' leads back to this file.")
         with open_source(path) as entries:
@@ -230,11 +241,11 @@ class Recipe:
             values = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
             raise SpanscoreError(f"{path}: not valid TOML: {error}.") from error
-        inherited, built_in = dict[str, Any](), False
+        inherited, built_in = dict[str, Any](), set[str]()
         if (parent := values.pop("extends", None)) is not None:
             inherited, built_in = cls._read(cls._locate(str(parent), path.parent), (*children, path.resolve()))
         own = cls._checked(values, str(path))
-        return _merged(inherited, own), path.parent == cls.built_in if "members" in own else built_in
+        return _merged(inherited, own), built_in | set(own) if path.parent == cls.built_in else built_in - set(own)
 
     @classmethod
     def _checked(cls, values: Mapping[str, object], where: str, *, from_text: bool = False) -> dict[str, Any]:

@@ -106,8 +106,8 @@ class _Run:
             return
         if self.has_trained and self.accelerator.num_processes == 1 and self.options.time_is_up():
             raise Paused(f"{job.name}: not started.")
-        if job.start and not self.parent and not workspace.has(job.start):
-            raise UsageError(f"{job.name} starts from {job.start}, which is not trained. Add --member {job.start}.")
+        if (start := self._start(job)) and not workspace.has(start):
+            raise UsageError(f"{job.name} starts from {start}, which is not trained. Add --member {start}.")
         self.has_trained = True
         torch.manual_seed(derive(job.recipe.seed, job.group, "weights"))
         model = self._untrained(job)
@@ -131,6 +131,10 @@ class _Run:
             )
             workspace.add(member, staged, source, summarise)
 
+    def _start(self, job: Job[Any]) -> str | None:
+        """The member of this run that a specialist starts from. When fine-tuned, it starts from its parent's."""
+        return None if self.parent else job.start
+
     def _untrained(self, job: Job[Any]) -> SpanModel:
         recipe, source = job.recipe, self.sources[job.name]
         examples = job.examples(source.tokenizer, 1)
@@ -146,8 +150,8 @@ class _Run:
             member = ancestor_of(self.parent, job.part.name, job.group)
             saved = type(recipe).from_dict(member.recipe, str(self.options.parent / MANIFEST))
             restore_member(model, self.options.parent / member.name, saved)
-        elif job.start:
-            restore_member(model, self.workspace.folder / job.start)
+        elif start := self._start(job):
+            restore_member(model, self.workspace.folder / start)
         if recipe.int8_training and int8.is_fast_on(self.device):
             int8.attach(model, shuffled(examples, recipe.seed, "int8")[:_INT8_EXAMPLES])
         elif recipe.int8_training:
@@ -161,9 +165,8 @@ class _Run:
         return model
 
     def _reuse(self, job: Job[Any], model: SpanModel) -> tuple[Path, float | None, dict[str, Any]] | None:
-        task, start = self.workspace.task, None
-        if job.start and not self.parent:
-            start = Manifest.read(self.workspace.folder, task).weights_of(job.start)
+        task, name = self.workspace.task, self._start(job)
+        start = Manifest.read(self.workspace.folder, task).weights_of(name) if name else None
         found = find_trained(self.options.reuse, task, job.recipe, job.group, self.data, self.recipe.seed, start)
         if found is None:
             if self.options.reuse:
@@ -185,7 +188,8 @@ class _Run:
             accelerator=self.accelerator,
             options=self.options,
             origin={key: here[key] for key in ("hardware", "commit")},
-            start=self.earlier.restore(model, job.name) if self.earlier else None,
+            # A specialist begins anew, since the member that it starts from has moved on.
+            start=self.earlier.restore(model, job.name) if self.earlier and not self._start(job) else None,
             seed_name=job.group,
         )
         training = {"steps": state.step, "kept_epoch": state.kept_epoch, "seconds": round(state.seconds), **here}

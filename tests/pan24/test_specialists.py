@@ -8,6 +8,8 @@ import pytest
 import torch
 
 import pan24
+from evaluator.pan.corpus import Document
+from pan24.jobs import plan_jobs
 from pan24.model import Model
 from pan24.recipe import Recipe
 from pan24.stacker.prediction import encoder_scores
@@ -110,6 +112,30 @@ def test_later_keys_hold_for_it_and_its_network_is_its_members(tmp_path):
     assert not Recipe.load(tmp_path / "a.toml", {"specialists": "none"}).parts()[1].recipe.specialists
     with pytest.raises(SpanscoreError, match="specialist 'hard': lora_rank must be as in the member"):
         Recipe.load("quick", {"specialists": {"hard": {"lora_rank": 4}}})
+
+
+@pytest.mark.parametrize(
+    ("keys", "names"),
+    [
+        ({}, {"all", "easy", "pairs-all", "pairs-easy", "pairs-hard"}),
+        ({"easy_share": 0}, {"all", "pairs-all", "pairs-hard"}),
+        ({"lora_rank": 0, "int8_training": False}, {"all"}),
+        ({"members": "none", "specialists": "none"}, {"all"}),
+    ],
+)
+def test_the_default_recipe_trains_what_the_users_keys_allow(keys, names):
+    documents = [Document(level, str(n), ["a", "b"], [1]) for level in LEVELS for n in range(20)]
+    assert {job.name for job in plan_jobs(documents, [], Recipe.load("pairs-cpu", keys), "data")[0]} == names
+
+
+def test_a_built_in_specialist_is_left_out_with_a_warning_and_the_users_own_is_refused(tmp_path, caplog):
+    whole = 'extends = "pairs-cpu"\nlora_rank = 0\nint8_training = false\n'
+    (tmp_path / "a.toml").write_text(whole + "[members.mine]\nseed = 1\n")
+    assert not Recipe.load(tmp_path / "a.toml").specialists
+    assert "specialist 'easy' is left out" in caplog.text
+    (tmp_path / "b.toml").write_text(whole + '[specialists.hard]\nadapter_precision = "fp16"\n')
+    with pytest.raises(SpanscoreError, match="In specialist 'hard', adapter_precision"):
+        Recipe.load(tmp_path / "b.toml")
 
 
 def test_neighbours_get_the_mean_and_further_pairs_the_bi_encoders_score(stacked):

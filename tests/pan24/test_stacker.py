@@ -54,6 +54,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def settings(encoders):
     small = {"stacker_networks": 2, "stacker_batch": 16, "stacker_epochs": 8, "held_out_share": 0.15}
+    small["adapter_precision"] = "fp32"  # so that training on loses nothing to rounding
     return tiny.settings(encoders["roberta"], topic_encoder=str(encoders["bert"]), **small)
 
 
@@ -199,7 +200,7 @@ def test_a_stacker_that_reads_differently_is_caught(model):
 
 def test_the_encoder_reads_a_share_of_each_level_and_the_stacker_all():
     documents = [Document(level, str(n), ["a", "b"], [1]) for level in ("easy", "hard") for n in range(100)]
-    (job,), _ = plan_jobs(documents, [], Recipe.load("default", {"easy_share": 0.25, "held_out_share": 0.2}), "data")
+    job = plan_jobs(documents, [], Recipe.load("default", {"easy_share": 0.25, "held_out_share": 0.2}), "data")[0][0]
     assert [sum(d.level == level for d in job.training) for level in ("easy", "hard")] == [20, 80]
     parts = [*job.training, *job.skipped, *job.held_out]
     assert sorted(parts, key=documents.index) == documents
@@ -208,12 +209,12 @@ def test_the_encoder_reads_a_share_of_each_level_and_the_stacker_all():
 def test_rotating_shares_go_on_through_each_level():
     documents = [Document(level, str(n), ["a", "b"], [1]) for level in ("easy", "hard") for n in range(13)]
     keys = {"easy_share": 0.4, "held_out_share": 0.2}
-    (job,), _ = plan_jobs(documents, [], Recipe.load("default", keys), "data")
+    job = plan_jobs(documents, [], Recipe.load("default", keys), "data")[0][0]
     easy = [d for epoch in (1, 2, 3) for d in job.documents(epoch) if d.level == "easy"]
     assert job.documents(1) == job.training
     assert job.documents(3)[4:] == job.training[4:]
     assert easy == [*job.training[:4], *job.skipped, *job.training[:2]]
-    (job,), _ = plan_jobs(documents, [], Recipe.load("default", keys | {"rotate_shares": False}), "data")
+    job = plan_jobs(documents, [], Recipe.load("default", keys | {"rotate_shares": False}), "data")[0][0]
     assert job.documents(2) == job.training
 
 
