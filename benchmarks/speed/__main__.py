@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.experiments import ROOT
 from benchmarks.processes import run_measured
-from benchmarks.speed.races import GPU_NAMES, NAMES, PEER_BACKENDS, Race, Races, Runner
+from benchmarks.speed.races import NAMES, ON_REQUEST, PEER_BACKENDS, Race, Races, Runner
 from evaluator.report.summary import markdown_table
 from spanscore import cli
 from spanscore.hardware import onednn
@@ -77,7 +77,7 @@ def rows_of(race: Race, rounds: int, peak: float) -> Iterator[list[str]]:
 
 
 @click.command(cls=cli.Command, context_settings=cli.SETTINGS)
-@click.argument("names", nargs=-1, type=click.Choice(NAMES + GPU_NAMES))
+@click.argument("names", nargs=-1, type=click.Choice(NAMES + ON_REQUEST))
 @click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, uspppm/ and cpc/.")
 @click.option("--runs", default="runs/speed", type=cli.PATH, help="Inputs, outputs and converted models.")
 @click.option("--peer-python", default=sys.executable, help="The interpreter that has the peers installed.")
@@ -95,7 +95,7 @@ def main(
     device: str,
     as_json: bool,
 ) -> None:
-    """Time the named races, or all of them. The machine should be idle."""
+    """Time the named races, or all the short ones. The machine should be idle."""
     target = choose_device(device)
     runs.mkdir(parents=True, exist_ok=True)
     races = Races(data.resolve(), runs.resolve(), str(target), str(Path(peer_python).absolute()), backends)

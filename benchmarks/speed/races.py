@@ -148,6 +148,14 @@ class Races:
         boundaries = sum(len(document.changes) for document in documents)
         return Race(f"Predict {len(documents)} documents, whole process", boundaries, runners, warm_ups=warm_ups)
 
+    def validation(self) -> Race:
+        """The size of a submission."""
+        flags = ("--split", "validation", "--precision", "fp32")
+        runner = self._solver("Shipped PAN model, fp32", self.data / "pan24", "pan24", "default", *flags)
+        documents = self._documents("validation")
+        title = f"Predict all {len(documents):,} validation documents, whole process"
+        return Race(title, sum(len(document.changes) for document in documents), [runner])
+
     def sentences(self) -> Race:
         documents, problems = self._problems("pan25")
         runner = self._solver("Shipped sentence model", problems, "pan25", "sentences")
@@ -256,7 +264,8 @@ class Races:
         return Race("Rank phrases, whole process", len(phrases), runners)
 
 
-GPU_NAMES = ("gpu_pairs", "gpu_train")
+# These need a GPU or much time, so they run only when named.
+ON_REQUEST = ("gpu_pairs", "gpu_train", "validation")
 NAMES = (
     *("pairs", "shipped", "patents", "train_pan", "train_lora", "train_patents", "evaluation"),
     *("paragraphs", "sentences", "patents_shipped", "patents_file", "patents_fast", "rank"),
