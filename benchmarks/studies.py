@@ -24,6 +24,7 @@ from evaluator.pan.repeats import BOILERPLATE_DOCUMENTS
 from evaluator.patents.phrases import read_phrases
 from evaluator.report.summary import Grid
 from pan24.detection.reading import of_plain_text
+from pan24.model import Model
 from spanscore import cli
 from spanscore.inference.prediction import score
 from spanscore.io.files import read_json
@@ -121,6 +122,18 @@ def orders(data: Path, model: str, scratch: Path) -> Grid:
     ]
 
 
+def rdrop_leg(data: Path, model: str, scratch: Path) -> Grid:
+    """The shipped cross-encoder's last leg for hard, and the same leg without R-Drop, on the held-out documents."""
+    recipe, name = Path(__file__).with_name("recipes") / "plain-leg.toml", "pairs-hard"
+    plain = pan24.train(recipe, data / "pan24", scratch, reuse=[model], members=["pairs-all", name])[name]
+    shipped = Model(model).manifest.scores[name]
+    return [
+        [f"{plain['pairs']:,} held-out pairs of hard", "F1 of the cross-encoder alone"],
+        ["Without R-Drop", figure(plain["macro_f1"])],
+        ["With R-Drop", figure(shipped["macro_f1"])],
+    ]
+
+
 def adapt_pan(data: Path, model: str, scratch: Path) -> Grid:
     """The paragraph model, fine-tuned on 200 sentence-level documents, on 60 validation documents a level."""
     for number, level in enumerate(LEVELS):
@@ -160,7 +173,7 @@ def adapt_patents(data: Path, model: str, scratch: Path) -> Grid:
 
 
 STUDIES: dict[str, Callable[[Path, str, Path], Grid]] = {
-    study.__name__: study for study in (detection, ranking, orders, adapt_pan, adapt_patents)
+    study.__name__: study for study in (detection, ranking, orders, rdrop_leg, adapt_pan, adapt_patents)
 }
 
 

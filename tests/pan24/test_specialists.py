@@ -125,11 +125,11 @@ def test_later_keys_hold_for_it_and_its_network_is_its_members(tmp_path):
 )
 def test_the_default_recipe_trains_what_the_users_keys_allow(keys, names):
     documents = [Document(level, str(n), ["a", "b"], [1]) for level in LEVELS for n in range(20)]
-    assert {job.name for job in plan_jobs(documents, [], Recipe.load("pairs-cpu", keys), "data")[0]} == names
+    assert {job.name for job in plan_jobs(documents, [], Recipe.load("default", keys), "data")[0]} == names
 
 
 def test_a_built_in_specialist_is_left_out_with_a_warning_and_the_users_own_is_refused(tmp_path, caplog):
-    whole = 'extends = "pairs-cpu"\nlora_rank = 0\nint8_training = false\n'
+    whole = 'extends = "default"\nlora_rank = 0\nint8_training = false\n'
     (tmp_path / "a.toml").write_text(whole + "[members.mine]\nseed = 1\n")
     assert not Recipe.load(tmp_path / "a.toml").specialists
     assert "specialist 'easy' is left out" in caplog.text
