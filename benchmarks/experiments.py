@@ -36,7 +36,12 @@ def _run(command: str, places: Mapping[str, Path]) -> str:
 def _training(folder: Path) -> dict[str, Any]:
     manifest = read_json(folder / MANIFEST)
     runs = [part["training"] for part in [*manifest["members"], manifest.get("stage")] if part]
-    return {"seconds": sum(run["seconds"] for run in runs), "hardware": runs[0]["hardware"]}
+    legs = [leg for run in runs for leg in run.get("legs", [run])]
+    if any(leg["hardware"]["device"] != "cpu" for leg in legs):
+        return {"seconds": sum(run["seconds"] for run in runs), "hardware": runs[0]["hardware"]}
+    # Legs differ in their number of cores, so each counts as if it had run on one.
+    seconds = sum(leg["seconds"] * leg["hardware"]["threads"] * leg["hardware"]["processes"] for leg in legs)
+    return {"seconds": seconds, "hardware": runs[0]["hardware"] | {"threads": 1, "processes": 1}}
 
 
 def measure(row: Row, data: Path, runs: Path) -> dict[str, Any]:

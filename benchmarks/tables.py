@@ -18,8 +18,7 @@ def _training(system: Mapping[str, Any]) -> str:
     machine = system["training"]["hardware"]
     if machine["device"] != "cpu":
         return f"{system['training']['seconds'] / 60:.0f} min, a shared {machine['device']}"
-    cores = machine["threads"] * machine["processes"]
-    return f"{system['training']['seconds'] / 60:.0f} min, {cores} core{'s' * (cores > 1)}"
+    return f"{system['training']['seconds'] * machine['threads'] * machine['processes'] / 60:,.0f} core-min"
 
 
 def _scores(row: Row) -> Grid:

@@ -8,7 +8,7 @@ from benchmarks.experiments import checks, measure
 from benchmarks.results import PAGES, RESULTS
 from benchmarks.tables import catalogues, filled
 from spanscore.errors import SpanscoreError
-from spanscore.io.files import read_json
+from spanscore.io.files import read_json, write_json
 
 import tiny
 
@@ -45,3 +45,14 @@ def test_a_row_reruns_and_a_false_figure_fails(tmp_path):
 def test_a_command_that_fails_gives_no_figure(tmp_path):
     with pytest.raises(SpanscoreError, match="exit code 1"):
         measure(ROW, tmp_path, tmp_path)
+
+
+def test_training_time_counts_each_leg_by_its_cores(tmp_path):
+    def leg(seconds, threads, processes):
+        return {"seconds": seconds, "hardware": {"device": "cpu", "threads": threads, "processes": processes}}
+
+    resumed = leg(180, 1, 2) | {"legs": [leg(60, 1, 1), leg(120, 1, 2)]}
+    write_json(tmp_path / "manifest.json", {"members": [{"training": resumed}], "stage": {"training": leg(60, 4, 1)}})
+    row = ROW | {"systems": [{"label": "Always", "model": "$RUNS"}]}
+    row["measured"] = measure(row, tiny.PAN.parent, tmp_path)
+    assert "| 9 core-min |" in filled("<!-- results: row -->\n<!-- end -->", {"row": row})
