@@ -29,7 +29,8 @@ def test_the_model_is_whole_small_listed_and_from_its_recipe(run, task, name):
     assert [check.status for check in checks] == ["equal", "equal"]
     assert sum((folder / name).stat().st_size for name in manifest.files) < 45e6
     built_in = recipe.load(name)
-    assert {member.base.revision for member in manifest.members} == {built_in.encoder_revision}
+    revisions = {part.recipe.encoder_revision for part in built_in.parts()}
+    assert {member.base.revision for member in manifest.members} == revisions
     assert replace(recipe.from_dict(manifest.recipe, "stored"), encoder_revision=built_in.encoder_revision) == built_in
     assert len(manifest.commit) == 40
 

@@ -103,7 +103,7 @@ def test_a_built_in_member_that_cannot_have_the_users_keys_is_left_out(tmp_path,
     (tmp_path / "mine.toml").write_text('extends = "default"\nkeep = "best"\n')
     assert list(PATENT.load(tmp_path / "mine.toml").members) == ["contexts"]
     assert "member 'deep' is left out, since there average_share needs" in caplog.text
-    assert list(PATENT.load("default", {"extra_epochs": 1}).members) == ["contexts", "deep"]
+    assert list(PATENT.load("default", {"extra_epochs": 1}).members) == ["deep", "roberta"]
 
 
 def test_seeds_are_sha256_of_their_purpose():
