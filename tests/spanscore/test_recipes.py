@@ -101,7 +101,9 @@ def test_bad_recipe_flags_are_usage_errors(run, tmp_path, flags, message):
 
 def test_a_built_in_member_that_cannot_have_the_users_keys_is_left_out(tmp_path, caplog):
     (tmp_path / "mine.toml").write_text('extends = "default"\nkeep = "best"\n')
-    assert list(PATENT.load(tmp_path / "mine.toml").members) == ["contexts"]
+    assert not PATENT.load(tmp_path / "mine.toml").members
+    whole = {"lora_rank": 0, "lora_layers": 0, "adapter_precision": "fp32"}
+    assert list(PATENT.load("default", whole).members) == ["deep"]
     assert "member 'deep' is left out, since there average_share needs" in caplog.text
     assert list(PATENT.load("default", {"extra_epochs": 1}).members) == ["deep", "roberta"]
 
