@@ -127,26 +127,30 @@ class Races:
         return documents, problems
 
     def _solver(self, label: str, problems: Path, year: str, model: str, *more: str) -> Runner:
-        output = self.runs / "-".join(["solutions", problems.name, *more[1::2]])
+        output = self.runs / "-".join(["solutions", problems.name, model, *more[1::2]])
         flags = ["-i", str(problems), "-o", str(output), "-m", model, "--device", self.device, *more]
         return Runner(label, [sys.executable, "-m", "pan24", *flags], quality=partial(self._f1, output, year))
 
-    def paragraphs(self) -> Race:
-        """`shipped` without its peers."""
+    def _back_ends(self, label: str, model: str) -> Race:
         documents, problems = self._problems("pan24")
         runners = [
-            self._solver(f"Shipped PAN model, {precision}", problems, "pan24", "default", "--precision", precision)
+            self._solver(f"{label}, {precision}", problems, "pan24", model, "--precision", precision)
             for precision in ("fp32", "auto")
         ]
         warm_ups = []
         if self.device == "cpu":
-            int8 = ("pan24", "default", "--backend", "int8")
-            runners.append(self._solver("Shipped PAN model, int8", problems, *int8))
-            # Like the peer's, our conversion is done once and not timed.
-            write_text(self.runs / "one" / PROBLEM.name("1"), "\n".join(documents[0].paragraphs))
-            warm_ups.append(self._solver("Conversion", self.runs / "one", *int8))
+            int8 = ("pan24", model, "--backend", "int8")
+            runners.append(self._solver(f"{label}, int8", problems, *int8))
+            # Like the peer's, our conversion is done once and not timed. Each level has members of its own.
+            for level, document in {document.level: document for document in documents}.items():
+                write_text(self.runs / "few" / str(level) / PROBLEM.name("1"), "\n".join(document.paragraphs))
+            warm_ups.append(self._solver("Conversion", self.runs / "few", *int8))
         boundaries = sum(len(document.changes) for document in documents)
         return Race(f"Predict {len(documents)} documents, whole process", boundaries, runners, warm_ups=warm_ups)
+
+    def paragraphs(self) -> Race:
+        """`shipped` without its peers."""
+        return self._back_ends("Shipped PAN model", "default")
 
     def validation(self) -> Race:
         """The size of a submission."""
@@ -163,7 +167,13 @@ class Races:
         return Race(title, sum(len(document.changes) for document in documents), [runner])
 
     def shipped(self) -> Race:
-        documents, race, peers = self._problems("pan24")[0], self.paragraphs(), []
+        return self._with_peers(self.paragraphs())
+
+    def fast(self) -> Race:
+        return self._with_peers(self._back_ends("Small PAN model", "fast"))
+
+    def _with_peers(self, race: Race) -> Race:
+        documents, peers = self._problems("pan24")[0], []
         pairs, encoder = [pair for d in documents for pair in d.pairs()], str(twin(BASE, self.runs))
         batch = _TUNED_BATCH if self.device == "cpu" else _PEER_BATCH
         for backend in dict.fromkeys(["torch", *(self.peer_backends if self.device == "cpu" else [])]):
@@ -267,6 +277,6 @@ class Races:
 # These need a GPU or much time, so they run only when named.
 ON_REQUEST = ("gpu_pairs", "gpu_train", "validation")
 NAMES = (
-    *("pairs", "shipped", "patents", "train_pan", "train_lora", "train_patents", "evaluation"),
+    *("pairs", "shipped", "fast", "patents", "train_pan", "train_lora", "train_patents", "evaluation"),
     *("paragraphs", "sentences", "patents_shipped", "patents_file", "patents_fast", "rank"),
 )
