@@ -16,6 +16,7 @@ from torch import nn
 
 from spanscore import __version__
 from spanscore.errors import SpanscoreError, UsageError
+from spanscore.hardware.memory import release_freed_memory
 from spanscore.inference.drift import DriftGate, examples_of
 from spanscore.inference.prediction import embed
 from spanscore.io.files import content_hash
@@ -172,6 +173,8 @@ def _attach(
     for by_token in (False, True):
         for name, constants in maps():
             model.encoder.set_submodule(name, Int8Linear(constants, by_token=by_token))
+            # A session packs a copy of the weight, and the holes that this leaves add up to the model's size again.
+            release_freed_memory()
         if (drift := gate.measure(model)).passes:
             log.info("%s: in int8%s, %s.", where, ", with a scale for each token" * by_token, drift)
             return

@@ -22,6 +22,8 @@ Number = TypeVar("Number", bound=np.floating)
 # A CPU is fastest while a micro-batch fits its cache; a GPU wants all the work that it can get.
 _CPU_TOKENS = 1024
 _GPU_TOKENS = 32768
+# Where each thread takes a micro-batch of its own, their memory adds up.
+_THREAD_TOKENS = 512
 # Examples are sorted this many at a time, so that memory does not grow with the input.
 _WINDOW = 4096
 
@@ -85,7 +87,8 @@ def _average(
     def run(batch: list[Example]) -> list[tuple[list[Example], torch.Tensor]]:
         return budget.run(partial(micro_batches, batch), len(batch[0].ids))
 
-    budget = TokenBudget(batch_tokens or (_CPU_TOKENS if model.device.type == "cpu" else _GPU_TOKENS))
+    cpu_tokens = _THREAD_TOKENS if model.parallel else _CPU_TOKENS
+    budget = TokenBudget(batch_tokens or (cpu_tokens if model.device.type == "cpu" else _GPU_TOKENS))
     tokens, shared = budget.tokens, model.accelerator
     rank, ranks = (shared.process_index, shared.num_processes) if shared else (0, 1)
     counts = np.zeros(len(totals))
