@@ -19,7 +19,8 @@ PATENTS = tiny.EXAMPLES / "uspppm"
 
 
 @pytest.mark.parametrize(
-    ("task", "name"), [(pan24, "default"), (pan24, "sentences"), (uspppm, "default"), (uspppm, "fast")]
+    ("task", "name"),
+    [(pan24, "default"), (pan24, "fast"), (pan24, "sentences"), (uspppm, "default"), (uspppm, "fast")],
 )
 def test_the_model_is_whole_small_listed_and_from_its_recipe(run, task, name):
     assert "not measured" not in run(task.__name__, "models").stdout.split(f"{name}: ")[1].splitlines()[2]
@@ -49,12 +50,12 @@ def test_the_small_patent_model_knows_its_task(tmp_path):
 
 @pytest.mark.hub
 @pytest.mark.data
-@pytest.mark.parametrize("backend", ["torch", "int8"])
-def test_the_pan_model_needs_no_flag_and_knows_its_task(real_pan, tmp_path, backend):
+@pytest.mark.parametrize("flags", [{}, {"backend": "int8"}, {"model": "fast"}], ids=str)
+def test_the_pan_model_needs_no_flag_and_knows_its_task(real_pan, tmp_path, flags):
     (tmp_path / "hard").mkdir()
     for path in real_pan.glob("*/hard/validation/problem-[1-3]?.txt"):
         shutil.copy(path, tmp_path / "hard")
-    assert pan24.predict(tmp_path / "hard", tmp_path / "out", backend=backend) == 30
+    assert pan24.predict(tmp_path / "hard", tmp_path / "out", **flags) == 30
     result = evaluate(tmp_path / "out", real_pan, split="validation", level="hard", subset=True)
     # Guessing gives about 0.5.
     assert result["scores"]["hard"] > 0.65
