@@ -30,13 +30,19 @@ def is_v3(config: Any) -> bool:
 
 
 class Attention:
-    """Disentangled attention (He et al., 2021) over sequences of up to `longest` tokens that have no padding."""
+    """Disentangled attention (He et al., 2021) over sequences of up to `longest` tokens.
 
-    def __init__(self, encoder: Any, longest: int) -> None:
+    They have no padding, unless a [B, longest] `mask` marks their real tokens.
+    """
+
+    def __init__(self, encoder: Any, longest: int, mask: torch.Tensor | None = None) -> None:
         table = encoder.encoder.get_rel_embedding()
         middle = len(table) // 2
         distances = encoder.encoder.get_rel_pos(table.new_empty(longest, 0))[0].clamp(-middle, middle - 1)
-        self.reach = min(middle, (int(distances.abs().max()) // _REACH_STEP + 1) * _REACH_STEP)
+        # A GPU takes the bound, since reading the true figure would make its host wait.
+        furthest = int(distances.abs().max()) if mask is None else longest - 1
+        self.reach = min(middle, (furthest // _REACH_STEP + 1) * _REACH_STEP)
+        self.padding = None if mask is None else torch.where(mask, 0.0, -torch.inf)[:, None]  # [B, 1, key]
         self.table = table[middle - self.reach : middle + self.reach]
         self.rows = distances + self.reach  # [query, key]
 
@@ -44,16 +50,18 @@ class Attention:
         """A layer's three projections, and what mixes their outputs."""
         projections = attention.query_proj, attention.key_proj, attention.value_proj
         table = attention.pos_dropout(self.table)
-        positions = [project(table).float()[None] for project in projections[:2]]
+        positions = [project(table)[None] for project in projections[:2]]
         return projections, partial(self._mix, attention, positions)
 
     def _mix(self, attention: Any, positions: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]) -> torch.Tensor:
         count, length, _ = inputs[0].shape
-        first, last = int(self.rows[0, length - 1]), int(self.rows[length - 1, 0])
+        first, last, dtype = 0, len(self.table) - 1, inputs[0].dtype
+        if self.padding is None:
+            first, last = int(self.rows[0, length - 1]), int(self.rows[length - 1, 0])
         # Heads first, so that one product serves every sequence: [heads, B, T, width].
         query, key, value, as_query, as_key = (
             t.unflatten(-1, (attention.num_attention_heads, -1)).permute(2, 0, 1, 3)
-            for t in (*inputs, *(table[:, first : last + 1] for table in positions))
+            for t in (*inputs, *(table[:, first : last + 1].to(dtype) for table in positions))
         )
         scale, rows = (3 * query.shape[-1]) ** -0.5, self.rows[:length, :length] - first
 
@@ -62,6 +70,8 @@ class Attention:
             return scores.gather(-1, index.expand(len(scores), count, -1, -1))
 
         bias = against(query, as_key, rows) + against(key, as_query, rows.T).mT
+        if self.padding is not None:
+            bias += self.padding.to(bias.dtype)
         dropout = attention.dropout.p if attention.training else 0.0
         contexts: torch.Tensor = scaled_dot_product_attention(query, key, value, bias, dropout, scale=scale)
         return contexts.permute(1, 2, 0, 3).flatten(2)

@@ -126,7 +126,7 @@ class SpanModel(nn.Module):
             alone = [self._encode(*(tensor[:, :length] for tensor in row))[0] for length, *row in rows]
             return torch.stack([nn.functional.pad(row, (0, 0, 0, ids.shape[1] - len(row))) for row in alone])
         typed = getattr(self.encoder.config, "type_vocab_size", 0) > 1
-        direct = packing.suits(self.encoder, ids.device) and not (self.training and self.recipe.gradient_checkpointing)
+        direct = packing.suits(self.encoder) and not (self.training and self.recipe.gradient_checkpointing)
         if direct and ids.is_cpu:
             return packing.packed(self.encoder, ids, types * typed, mask, wanted)
         with sdpa_kernel(_ATTENTION_KERNELS) if ids.is_cuda else nullcontext():

@@ -20,11 +20,9 @@ _FAMILIES = {"bert", "electra", "roberta", "xlm-roberta"}
 _ROW_STEP = 64
 
 
-def suits(encoder: Any, device: torch.device) -> bool:
+def suits(encoder: Any) -> bool:
     config = encoder.config
-    if deberta.is_v3(config):
-        return device.type == "cpu"
-    return (
+    return deberta.is_v3(config) or (
         config.model_type in _FAMILIES
         and not getattr(config, "is_decoder", False)
         and getattr(config, "position_embedding_type", "absolute") == "absolute"
@@ -53,10 +51,11 @@ def packed(
 def padded(encoder: Any, ids: torch.Tensor, types: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
     """[B, T, H]: the last hidden state."""
     hidden = _embed(encoder, ids, types)
+    attend = deberta.Attention(encoder, ids.shape[1], mask) if deberta.is_v3(encoder.config) else None
     for layer in encoder.encoder.layer:
         attention = layer.attention.self
-        inputs = [project(hidden) for project in (attention.query, attention.key, attention.value)]
-        hidden = _finish(layer, _attend(attention, inputs, mask[:, None, None]), hidden)
+        projections, mix = attend.of(attention) if attend else _plain(attention, mask[:, None, None])
+        hidden = _finish(layer, mix([project(hidden) for project in projections]), hidden)
     return hidden
 
 
@@ -85,8 +84,8 @@ def _attend(attention: Any, inputs: Sequence[torch.Tensor], mask: torch.Tensor |
     return scaled_dot_product_attention(query, key, value, mask, dropout).transpose(1, 2).flatten(2)
 
 
-def _plain(attention: Any) -> tuple[Sequence[Any], deberta.Mix]:
-    return (attention.query, attention.key, attention.value), partial(_attend, attention)
+def _plain(attention: Any, mask: torch.Tensor | None = None) -> tuple[Sequence[Any], deberta.Mix]:
+    return (attention.query, attention.key, attention.value), partial(_attend, attention, mask=mask)
 
 
 def _attend_packed(

@@ -29,7 +29,7 @@ def test_skipping_padding_changes_no_logit_or_gradient(encoders, family, monkeyp
         logits.square().sum().backward()
         return logits, [parameter.grad for parameter in model.parameters()]
 
-    assert packing.suits(model.encoder, model.device)
+    assert packing.suits(model.encoder)
     packed = run()
     monkeypatch.setattr(packing, "suits", lambda *arguments: False)
     torch.testing.assert_close(packed, run(), atol=1e-4, rtol=1e-3)

@@ -39,9 +39,10 @@ class Calls(TorchFunctionMode):
 
 
 @pytest.mark.parametrize("pooling", ["tokens", "ordered"])
-def test_a_step_reads_from_the_device_once(encoders, monkeypatch, pooling):
+@pytest.mark.parametrize("family", ["roberta", "deberta"])
+def test_a_step_reads_from_the_device_once(encoders, monkeypatch, family, pooling):
     monkeypatch.setattr(packing, "packed", lambda *arguments: packing.padded(*arguments[:-1]))
-    model = make_model(encoders["roberta"], micro_batch_tokens=60, pooling=pooling, **EVERYTHING)
+    model = make_model(encoders[family], micro_batch_tokens=60, pooling=pooling, **EVERYTHING)
     optimiser, parted = (
         TrainStep(model, Accelerator()),
         Example([0, 9, 2, 0, 2], 5, (Span(0, 3, 0, 1, (3, 5)),), (3, 2)),
@@ -52,13 +53,19 @@ def test_a_step_reads_from_the_device_once(encoders, monkeypatch, pooling):
     assert len(optimiser.adam.param_groups) == 2
 
 
-@pytest.mark.parametrize("family", ["roberta", "bert", "electra"])
-def test_the_padded_pass_equals_the_librarys(encoders, family):
-    model = make_model(encoders[family]).eval()
-    batch = model.collate(EXAMPLES)
-    types = batch.second_segment.long() * (family != "roberta")
-    expected = model.encoder(batch.ids, attention_mask=batch.mask.long(), token_type_ids=types).last_hidden_state
-    torch.testing.assert_close(packing.padded(model.encoder, batch.ids, types, batch.mask), expected)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_the_padded_pass_has_the_librarys_vectors_and_gradients(encoders, family, device):
+    model = make_model(encoders[family]).eval().to(device)
+    batch, encoder = model.collate(EXAMPLES), model.encoder
+    types = batch.second_segment.long() * (family in ("bert", "electra"))
+
+    def outcome(hidden):
+        vectors = hidden[batch.mask]
+        return vectors, torch.autograd.grad(vectors.sin().mean(), list(encoder.encoder.parameters()))
+
+    expected = encoder(batch.ids, attention_mask=batch.mask.long(), token_type_ids=types).last_hidden_state
+    torch.testing.assert_close(outcome(packing.padded(encoder, batch.ids, types, batch.mask)), outcome(expected))
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
