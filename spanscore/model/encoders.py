@@ -83,7 +83,12 @@ def load_encoder(folder: Path, config: PreTrainedConfig) -> PreTrainedModel:
     try:
         with _quiet():
             encoder, report = AutoModel.from_pretrained(
-                folder, config=config, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+                folder,
+                config=config,
+                dtype=torch.float32,
+                output_loading_info=True,
+                trust_remote_code=False,
+                use_kernels=False,  # on a GPU, they are code that transformers fetches from the hub
             )
     except Exception as error:  # safetensors, torch and transformers each raise their own
         raise SpanscoreError(f"{folder}: the encoder's weights do not load: {first_line(error)}") from error
