@@ -76,7 +76,7 @@ def test_the_pan_paper_recipe_steps_reloads_and_predicts(real_pan, tmp_path):
         (data / "hard" / split).mkdir(parents=True)
         for path in real_pan.glob(f"*/hard/{split}/*problem-1.*"):
             shutil.copy(path, data / "hard" / split)
-    scores = pan24.train("paper", data, model, overrides={"epochs": 2})
+    scores = pan24.train("paper", data, model, overrides={"epochs": 2, "encoder_layers": 2})
     assert manifest(model)["members"][0]["training"]["steps"] == 2
     assert 0 < moved(model, "hard", "FacebookAI/roberta-base", "encoder.layer.0.output.dense.weight") < 1e-4
     pan24.predict(data, tmp_path / "out", model, split="validation")
@@ -94,7 +94,7 @@ def test_the_patent_paper_recipe_steps_reloads_and_predicts(real_data, tmp_path)
         tmp_path,
         {"train.csv": "\n".join([header, *(line for group in list(groups.values())[:4] for line in group[:5])])},
     )
-    model, overrides = tmp_path / "model", {"epochs": 1, "awp_from_epoch": 1}
+    model, overrides = tmp_path / "model", {"epochs": 1, "awp_from_epoch": 1, "encoder_layers": 2}
     scores = uspppm.train(
         "paper-deberta-nli", tmp_path / "train.csv", model, cpc=real_data / "cpc.tar.xz", folds=[0], overrides=overrides
     )
