@@ -172,3 +172,7 @@ def test_a_full_mps_device_halves_the_budget():
     assert devices.TokenBudget(400).run(work, 10) == 100
     with pytest.raises(RuntimeError, match="shapes"):
         devices.TokenBudget(400).run(lambda tokens: torch.ones(2, 3) @ torch.ones(2, 3), 10)
+
+
+def test_an_encoder_asks_the_hub_for_no_kernel(encoders):
+    assert not make_model(encoders["roberta"]).train().encoder.use_kernels
