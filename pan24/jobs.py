@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -146,8 +146,8 @@ def plan_jobs(
             job.training += documents[:read]
             job.skipped += documents[read:]
             job.held_out += held_out
-            if level and (special := part.recipe.of_route(level)) is not part.recipe and special.share_of(level):
-                own, read = replace(part, recipe=special), math.ceil(special.share_of(level) * len(documents))
+            if level and (own := part.of_route(level)) is not part and own.recipe.share_of(level):
+                read = math.ceil(own.recipe.share_of(level) * len(documents))
                 specialists.append(
                     Level(own, level, level, documents[:read], held_out, documents[read:], start=job.name)
                 )

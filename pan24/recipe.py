@@ -1,9 +1,9 @@
 """The style change task's recipe keys."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -80,10 +80,8 @@ class Recipe(recipe.Recipe):
         """How much of a level's training documents the encoder reads."""
         return {"easy": self.easy_share, "medium": self.medium_share, "hard": self.hard_share}.get(str(level), 1.0)
 
-    def of_route(self, route: str | None) -> Self:
-        if self.per_level or route is None or route not in self.specialists:
-            return self
-        return replace(self, members={}, specialists={}, **self.specialists[route])
+    def specialist(self, route: str | None) -> Mapping[str, Any] | None:
+        return None if self.per_level or route is None else self.specialists.get(route)
 
     def conflicts(self) -> Iterable[str]:
         own = list(self._own_conflicts())

@@ -51,6 +51,12 @@ class Part(Generic[R]):
         """Its name in the fold or level `group`."""
         return f"{self.name}-{group}" if self.name else group
 
+    def of_route(self, route: str | None) -> Self:
+        """Its specialist for `route`, or itself if it has none."""
+        if (table := self.recipe.specialist(route)) is None:
+            return self
+        return replace(self, weight=table.get("weight", self.weight), recipe=self.recipe.of_route(route))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -120,13 +126,18 @@ class Recipe:
         alone = replace(self, members={})
         parts = [Part("", 1.0, alone)]
         for name, table in self.members.items():
-            keys = {key: value for key, value in table.items() if key != "weight"}
-            parts.append(Part(name, table["weight"], replace(alone, **_unpinned(keys))))
+            parts.append(Part(name, table["weight"], replace(alone, **_unpinned(_keys_of(table)))))
         return parts
 
+    def specialist(self, route: str | None) -> Mapping[str, Any] | None:
+        """The table of the specialist for `route`, in a task that has them."""
+        return None
+
     def of_route(self, route: str | None) -> Self:
-        """The recipe of the member that serves `route`. A task may have specialists, with keys of their own."""
-        return self
+        """The recipe of the member that serves `route`."""
+        if (table := self.specialist(route)) is None:
+            return self
+        return replace(self, **{"members": {}, _SPECIALISTS: {}, **_keys_of(table)})
 
     @property
     def compares(self) -> bool:
@@ -189,7 +200,7 @@ class Recipe:
     def _possible_specialists(cls, values: Mapping[str, Any], where: str) -> dict[str, Any]:
         tables, plain = dict(values[_SPECIALISTS]), cls.from_dict({**values, "members": {}, _SPECIALISTS: {}}, where)
         for name, table in values[_SPECIALISTS].items():
-            if conflicts := list(replace(plain, **table).conflicts()):
+            if conflicts := list(replace(plain, **_keys_of(table)).conflicts()):
                 log.warning("%s: specialist '%s' is left out, since there %s.", where, name, ". ".join(conflicts))
                 del tables[name]
         return tables
@@ -270,19 +281,25 @@ class Recipe:
     def _member(cls, name: str, table: Mapping[str, object], where: str) -> dict[str, Any]:
         if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
             raise SpanscoreError(f"{where}: a name starts with a-z, and has only a-z, 0-9 and _.")
-        keys = dict(table)
-        weight = _validated("weight", keys.pop("weight", 1.0), Positive, where)
-        checked = cls._checked(keys, where)
+        weight = _validated("weight", table.get("weight", 1.0), Positive, where)
+        checked = cls._checked(_keys_of(table), where)
         if shared := sorted(cls.shared & checked.keys()):
             raise SpanscoreError(f"{where}: {shared[0]} holds for all members. Set it above the first table.")
         return {"weight": weight} | checked
 
     @classmethod
     def _specialist(cls, table: Mapping[str, object], where: str) -> dict[str, Any]:
-        checked = cls._checked(table, where)
+        checked = cls._checked(_keys_of(table), where)
+        if "weight" in table:
+            checked["weight"] = _validated("weight", table["weight"], Positive, where)
         if fixed := sorted((cls.shared | _NETWORK | {_SPECIALISTS, "layout", "teacher_copies"}) & checked.keys()):
             raise SpanscoreError(f"{where}: {fixed[0]} must be as in the member that it starts from. Set it there.")
         return checked
+
+
+def _keys_of(table: Mapping[str, Any]) -> dict[str, Any]:
+    """A weight is a member's place in the ensemble, and no key of its recipe."""
+    return {key: value for key, value in table.items() if key != "weight"}
 
 
 def _tables(key: str, value: object, where: str) -> Iterable[tuple[str, Mapping[str, object]]]:

@@ -87,9 +87,8 @@ def recipe_checks(folder: Path, manifest: Manifest, kind: type[Recipe]) -> Itera
         recipe = kind.from_dict(manifest.recipe, MANIFEST)
         faults += ["the manifest has another seed"] * (manifest.seed != recipe.seed)
         for member in manifest.members:
-            part = {part.name: part for part in recipe.parts()}[member.part]
-            own = part.recipe.of_route(member.route)
-            if keys := differing(own, member.recipe) or "weight" * (member.weight != part.weight):
+            part = {part.name: part for part in recipe.parts()}[member.part].of_route(member.route)
+            if keys := differing(part.recipe, member.recipe) or "weight" * (member.weight != part.weight):
                 faults.append(f"{member.name} has another {keys}")
     if faults or shown:
         yield Check("recipe", "failed" if faults else "equal", "; ".join(faults))

@@ -78,6 +78,18 @@ def test_a_specialist_answers_for_its_level_alone_also_in_a_blend(trained, tmp_p
             assert pan24.score(["\n".join(lines)], model, level=level)[0] == pytest.approx(expected, abs=1e-5)
 
 
+def test_its_weight_holds_on_its_level_alone_and_needs_no_new_training(train, trained, tmp_path):
+    keys = {"specialists": {"hard": HARD["hard"] | {"weight": 3}}, "members": {"b": {"seed": 1, "specialists": {}}}}
+    folder, lines = train(tmp_path / "model", keys, reuse=[trained]), document(random.Random(1), "hard")
+    general, special, other = (alone(folder, name, [lines]) for name in ("all", "hard", "b-all"))
+    for level, expected in (("hard", (3 * special + other) / 4), ("easy", (general + other) / 2)):
+        assert pan24.score(["\n".join(lines)], folder, level=level)[0] == pytest.approx(expected, abs=1e-5)
+    assert special == pytest.approx(alone(trained, "hard", [lines]))
+    assert pan24.audit(folder)["passed"]
+    with pytest.raises(SpanscoreError, match="specialist 'hard': weight"):
+        Recipe.load("quick", {"specialists": {"hard": {"weight": 0}}})
+
+
 def test_it_starts_from_its_member_and_reads_its_level(train, tmp_path):
     folder = train(tmp_path / "model", {"specialists": {"hard": {"learning_rate": 1e-12, "hard_share": 0.5}}})
     lines = [document(random.Random(1), "hard")]
