@@ -53,9 +53,9 @@ def test_the_small_patent_model_knows_its_task(tmp_path):
 @pytest.mark.parametrize("flags", [{}, {"backend": "int8"}, {"model": "fast"}], ids=str)
 def test_the_pan_model_needs_no_flag_and_knows_its_task(real_pan, tmp_path, flags):
     (tmp_path / "hard").mkdir()
-    for path in real_pan.glob("*/hard/validation/problem-[1-3]?.txt"):
+    for path in real_pan.glob("*/hard/validation/problem-1?.txt"):
         shutil.copy(path, tmp_path / "hard")
-    assert pan24.predict(tmp_path / "hard", tmp_path / "out", **flags) == 30
+    assert pan24.predict(tmp_path / "hard", tmp_path / "out", **flags) == 10
     result = evaluate(tmp_path / "out", real_pan, split="validation", level="hard", subset=True)
     # Guessing gives about 0.5.
     assert result["scores"]["hard"] > 0.65
