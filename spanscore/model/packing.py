@@ -12,9 +12,10 @@ from itertools import groupby
 from typing import Any
 
 import torch
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 
 from spanscore.model import deberta
+from spanscore.model.attention import dot_attention
 
 _FAMILIES = {"bert", "electra", "roberta", "xlm-roberta"}
 _ROW_STEP = 64
@@ -81,7 +82,7 @@ def _attend(attention: Any, inputs: Sequence[torch.Tensor], mask: torch.Tensor |
     """Queries, keys and values of [B, T, H] to contexts of the same shape."""
     query, key, value = (t.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2) for t in inputs)
     dropout = attention.dropout.p if attention.training else 0.0
-    return scaled_dot_product_attention(query, key, value, mask, dropout).transpose(1, 2).flatten(2)
+    return dot_attention(query, key, value, mask, dropout).transpose(1, 2).flatten(2)
 
 
 def _plain(attention: Any, mask: torch.Tensor | None = None) -> tuple[Sequence[Any], deberta.Mix]:
