@@ -18,4 +18,4 @@ def dot_attention(
     levels = draws.view(torch.int16)[: weights.numel()].view(weights.shape)
     dropped = min(round(dropout * _LEVELS), _LEVELS - 1)
     kept = (levels >= dropped - _LEVELS // 2).to(weights.dtype)
-    return (weights * kept) @ value / (1 - dropped / _LEVELS)
+    return torch.matmul(weights * kept, value).div(1 - dropped / _LEVELS)
