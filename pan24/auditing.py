@@ -75,16 +75,15 @@ def audit(
         checks += _overlap(training, read_unlabelled(against, split, keep_blank_lines=keep_blank_lines), str(against))
     if retrain and all(member.name in jobs for member in manifest.members) and "unlabelled" not in manifest.data:
         again = [job for job in planned if any(member.name == job.name for member in manifest.members)]
-        if teacher := ancestors.get("teacher"):
-            lessons = Lessons(Model(teacher, Runtime(device)), [])
+        options, teacher = RunOptions(device, parent=ancestors.get("parent")), ancestors.get("teacher")
+
+        def retrained(out: Path) -> Manifest:
+            lessons = Lessons(Model(teacher, Runtime(device)), [], out, options) if teacher else None
             for job in again:
                 job.lessons = lessons
-        options = RunOptions(device, parent=ancestors.get("parent"))
-        checks += retrain_checks(
-            manifest,
-            "macro_f1",
-            lambda out: train_levels(recipe, again, hashes, out, options) or Manifest.read(out, TASK),
-        )
+            return train_levels(recipe, again, hashes, out, options) or Manifest.read(out, TASK)
+
+        checks += retrain_checks(manifest, "macro_f1", retrained)
     elif retrain:
         checks.append(Check("retraining", "not checked", NEEDS_DATA))
     return verdict(checks)

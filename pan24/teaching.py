@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
+from pathlib import Path
 
 from evaluator.pan.corpus import Document, runs
 from pan24.layouts.base import Labelled
@@ -9,6 +10,11 @@ from pan24.model import Model
 from pan24.recipe import Recipe
 from spanscore.io.files import content_hash
 from spanscore.seeding import derive, shuffled
+from spanscore.training.jobs import RunOptions
+from spanscore.training.teacher import TeacherScores
+
+# A level, if it is known, and paragraphs.
+Unlabelled = tuple[str | None, list[str]]
 
 
 def rearranged(document: Document, seed: int) -> list[str]:
@@ -20,27 +26,28 @@ def rearranged(document: Document, seed: int) -> list[str]:
 class Lessons:
     """The teacher is the model's members. Its stacker has seen the documents' truth too closely to teach."""
 
-    def __init__(self, teacher: Model, unlabelled: Sequence[tuple[str | None, list[str]]]) -> None:
+    def __init__(self, teacher: Model, unlabelled: Sequence[Unlabelled], output: Path, options: RunOptions) -> None:
         self.teacher, self.unlabelled = teacher, unlabelled
         self.hashes = {"teacher": teacher.manifest.fingerprint()}
         self.hashes |= {"unlabelled": content_hash(unlabelled)} if unlabelled else {}
-        self._scores: dict[tuple[str | None, tuple[str, ...]], list[float]] = {}
+        self._scores = TeacherScores(output, self.hashes["teacher"], options)
+
+    def _score(self, documents: list[Unlabelled]) -> list[list[float]]:
+        found = self.teacher.load().member_scores([texts for _, texts in documents], [level for level, _ in documents])
+        stream = iter(found.tolist())
+        return [list(islice(stream, len(texts[1:]))) for _, texts in documents]
 
     def of(self, documents: Sequence[Document], recipe: Recipe, route: str | None, epoch: int) -> list[Labelled]:
         """An epoch: `documents` with softened labels, one rearranged copy of them, and the unlabelled ones."""
-        extra = [(level, tuple(texts)) for level, texts in self.unlabelled if route is None or level in (route, None)]
+        extra = [(level, texts) for level, texts in self.unlabelled if route is None or level in (route, None)]
         if recipe.teacher_copies:
             seed = derive(recipe.seed, "copy", epoch % recipe.teacher_copies)
-            extra += [(d.level, tuple(rearranged(d, derive(seed, d.problem)))) for d in documents]
+            extra += [(d.level, rearranged(d, derive(seed, d.problem))) for d in documents]
         extra = [(level or route, texts) for level, texts in extra]
-        own = [(document.level, tuple(document.paragraphs)) for document in documents]
-        if new := [key for key in dict.fromkeys(own + extra) if key not in self._scores]:
-            found = self.teacher.load().member_scores([texts for _, texts in new], [level for level, _ in new])
-            stream = iter(found.tolist())
-            self._scores |= {key: list(islice(stream, max(len(key[1]) - 1, 0))) for key in new}
-        share = recipe.teacher_weight
+        own = [(document.level, list(document.paragraphs)) for document in documents]
+        scores, share = self._scores.of(own + extra, self._score), recipe.teacher_weight
         softened = [
-            Labelled(d.paragraphs, [y + share * (p - y) for y, p in zip(d.changes, self._scores[key], strict=True)])
-            for d, key in zip(documents, own, strict=True)
+            Labelled(d.paragraphs, [y + share * (p - y) for y, p in zip(d.changes, found, strict=True)])
+            for d, found in zip(documents, scores[: len(own)], strict=True)
         ]
-        return softened + [Labelled(key[1], self._scores[key]) for key in extra]
+        return softened + [Labelled(texts, found) for (_, texts), found in zip(extra, scores[len(own) :], strict=True)]

@@ -126,7 +126,7 @@ def train(
         warn_of_leaks(model, settings, hashes, _SPLIT)
     if tutor:
         more = [] if unlabelled is None else read_unlabelled(unlabelled, None, keep_blank_lines=keep_blank_lines)
-        lessons = Lessons(tutor, more)
+        lessons = Lessons(tutor, more, Path(output), options)
         hashes |= lessons.hashes
         for job in jobs:
             job.lessons = lessons

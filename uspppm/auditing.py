@@ -135,8 +135,10 @@ def audit(
         titles = read_json(folder / manifest.members[0].name / CONTEXTS)["titles"]
         numbers = list(dict.fromkeys(map(fold_number, manifest.members)))
         options, teacher = RunOptions(device, parent=ancestors.get("parent")), ancestors.get("teacher")
-        lessons = Lessons(Model(teacher, Runtime(device)), []) if teacher else None
-        checks += retrain_checks(
-            manifest, "pearson", lambda out: train_folds(recipe, phrases, titles, numbers, out, options, lessons)
-        )
+
+        def retrained(out: Path) -> Manifest:
+            lessons = Lessons(Model(teacher, Runtime(device)), [], out, options) if teacher else None
+            return train_folds(recipe, phrases, titles, numbers, out, options, lessons)
+
+        checks += retrain_checks(manifest, "pearson", retrained)
     return verdict(checks)

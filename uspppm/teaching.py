@@ -2,10 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
 
 from evaluator.patents.phrases import Key, Row
 from spanscore.io.files import content_hash
 from spanscore.seeding import derive
+from spanscore.training.jobs import RunOptions
+from spanscore.training.teacher import TeacherScores
 from uspppm.model import Model
 from uspppm.recipe import Recipe
 
@@ -27,16 +31,23 @@ def rearranged(rows: Sequence[Row], seed: int) -> list[Key]:
 
 
 class Lessons:
-    def __init__(self, teacher: Model, unlabelled: Sequence[Key]) -> None:
+    def __init__(self, teacher: Model, unlabelled: Sequence[Key], output: Path, options: RunOptions) -> None:
         self.teacher, self.unlabelled = teacher, sorted(unlabelled)
         self.hashes = {"teacher": teacher.manifest.fingerprint()}
         self.hashes |= {"unlabelled": content_hash(self.unlabelled)} if unlabelled else {}
-        self._scores: dict[tuple[Key, ...], list[float]] = {}
+        self._scores = TeacherScores(output, self.hashes["teacher"], options)
+
+    def _score(self, groups: list[list[Key]]) -> list[list[float]]:
+        stream = iter(self.teacher.load().score_keys([key for group in groups for key in group]).tolist())
+        return [list(islice(stream, len(group))) for group in groups]
 
     def _of(self, keys: Sequence[Key]) -> list[float]:
-        if keys and tuple(keys) not in self._scores:
-            self._scores[tuple(keys)] = self.teacher.load().score_keys(keys).tolist()
-        return self._scores.get(tuple(keys), [])
+        # V3 scores a target beside its anchor's other targets, so they stay together.
+        groups: dict[str, list[Key]] = defaultdict(list)
+        for key in keys:
+            groups[key.anchor].append(key)
+        scores = dict(zip(groups, map(iter, self._scores.of(list(groups.values()), self._score)), strict=True))
+        return [next(scores[key.anchor]) for key in keys]
 
     def of(self, rows: Sequence[Row], recipe: Recipe, epoch: int) -> tuple[list[Key], list[float]]:
         """An epoch: `rows` with softened labels, one rearranged copy of them, and the unlabelled ones."""

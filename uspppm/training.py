@@ -216,5 +216,5 @@ def train(
     phrases = read_phrases(data, labelled=True)
     titles = _titles(settings, cpc, phrases, parent)
     more = [] if unlabelled is None else [row.key for row in read_phrases(unlabelled, labelled=False).rows]
-    lessons = Lessons(tutor, more) if tutor else None
+    lessons = Lessons(tutor, more, Path(output), options) if tutor else None
     return until_paused(lambda: train_folds(settings, phrases, titles, numbers, Path(output), options, lessons).scores)

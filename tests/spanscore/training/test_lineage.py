@@ -1,5 +1,6 @@
 """Runs in several legs, fine-tuning and distillation."""
 
+import importlib
 import json
 import shutil
 
@@ -15,8 +16,10 @@ import pan24
 import uspppm
 from spanscore import SpanscoreError
 from spanscore.hardware import provenance
+from spanscore.training.jobs import RunOptions
 from spanscore.training.objectives.correlation import correlation_loss
 from spanscore.training.step import TrainStep
+from spanscore.training.teacher import TeacherScores
 
 import tiny
 from helpers import manifest, weight_hashes, write_tree
@@ -157,6 +160,47 @@ def test_a_pan_student_of_two_members_is_retrained_by_the_audit(encoders, tmp_pa
     assert list(pan24.train("quick", tiny.PAN, tmp_path, overrides=keys, teacher=teacher)) == ["all", "twin-all"]
     found = statuses(pan24.audit(tmp_path, tiny.PAN, retrain=True, encoder=encoders["bert"], parent=teacher))
     assert {found[name] for name in ("teacher", "all: retrained", "twin-all: retrained")} == {"equal"}
+
+
+@pytest.mark.parametrize("task", [pan24, uspppm])
+def test_a_teacher_stops_in_time_and_scores_nothing_twice(encoders, tmp_path, monkeypatch, task):
+    lessons, asked = importlib.import_module(f"{task.__name__}.teaching").Lessons, []
+    score = lessons._score
+    monkeypatch.setattr(lessons, "_score", lambda self, inputs: asked.extend(inputs) or score(self, inputs))
+    monkeypatch.setattr("spanscore.training.teacher._PART", 2)
+    keys = tiny.settings(encoders["bert"], teacher_copies=1, **({"per_level": False} if task is pan24 else {}))
+    data, more = (tiny.PAN, {}) if task is pan24 else (PATENTS, {"folds": [0]})
+    task.train("quick", data, tmp_path / "teacher", overrides=keys | {"teacher_copies": 0}, **more)
+
+    def leg(name, **limit):
+        return task.train("quick", data, tmp_path / name, overrides=keys, teacher=tmp_path / "teacher", **more, **limit)
+
+    leg("whole")
+    at_once = asked.copy()
+    asked.clear()
+    for count in (2, 4):
+        assert f"teacher stopped at {count} of" in leg("legs", hours=0)["paused"]
+        assert len(asked) == count
+    leg("legs")
+    assert asked == at_once
+    assert weight_hashes(tmp_path / "legs") == weight_hashes(tmp_path / "whole")
+
+
+def test_a_process_scores_its_own_share_and_then_what_the_others_have_left(tmp_path, monkeypatch):
+    asked = []
+
+    def halves(numbers):
+        def score(part):
+            asked.append(part)
+            return [[number / 2] for number in part]
+
+        return TeacherScores(tmp_path, "hash", RunOptions(hours=0)).of(numbers, score)
+
+    halves([0])
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "1")
+    assert halves([0, 1, 2, 3, 4, 1]) == [[0], [0.5], [1], [1.5], [2], [0.5]]
+    assert asked == [[0], [1, 3], [4, 2]]
 
 
 def test_a_finished_member_and_its_stacker_are_reused(encoders, tmp_path, monkeypatch):
