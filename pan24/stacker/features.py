@@ -7,19 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.feature_extraction.text import HashingVectorizer
-from sklearn.preprocessing import normalize
 
 from pan24.stacker.crf import RUN
 from pan24.stacker.stylometry import stylometry
+from pan24.stacker.terms import BUCKETS, four_grams, term_counts, words
 
-# Terms are hashed, so a model stores how rare they are and never what they are.
-BUCKETS = 2**17
 CHARACTERS = 10_000
-_TERMS = [
-    HashingVectorizer(n_features=BUCKETS, alternate_sign=False, norm=None, dtype=np.float32, **settings)
-    for settings in ({}, {"analyzer": "char", "ngram_range": (4, 4), "lowercase": False})
-]
+_TERMS = (words, four_grams)
 SIMILARITIES = len(_TERMS) + 1
 
 
@@ -60,7 +54,7 @@ def rows_of(sizes: torch.Tensor, documents: torch.Tensor) -> torch.Tensor:
 
 
 def _term_counts(paragraphs: Sequence[str]) -> Iterator[Any]:
-    return (terms.transform(text[:CHARACTERS] for text in paragraphs) for terms in _TERMS)
+    return (term_counts([text[:CHARACTERS] for text in paragraphs], split) for split in _TERMS)
 
 
 def inverse_document_frequencies(paragraphs: Sequence[str]) -> torch.Tensor:
@@ -76,10 +70,11 @@ def describe(documents: Sequence[Sequence[str]], topics: torch.Tensor, idf: torc
     similarity = torch.zeros(len(paragraphs), RUN, SIMILARITIES)
     for kind, (counts, weights) in enumerate(zip(_term_counts(paragraphs), idf.numpy(), strict=True)):
         counts.data = (1 + np.log(counts.data)) * weights[counts.indices]
-        unit = normalize(counts, copy=False)
+        rows = np.arange(len(paragraphs)).repeat(np.diff(counts.indptr))
+        counts.data /= np.sqrt(np.bincount(rows, counts.data**2))[rows]
         for gap in gaps:
             # Small overlaps are the telling ones, and the root spreads them out.
-            cosines = np.asarray(unit[:-gap].multiply(unit[gap:]).sum(1)).ravel()
+            cosines = np.asarray(counts[:-gap].multiply(counts[gap:]).sum(1)).ravel()
             similarity[gap:, gap - 1, kind] = torch.from_numpy(np.sqrt(cosines))
     for gap in gaps:
         similarity[gap:, gap - 1, -1] = (topics[:-gap] * topics[gap:]).sum(1)

@@ -6,9 +6,10 @@ import torch
 from torch import nn
 
 from pan24.recipe import Recipe
-from pan24.stacker.features import BUCKETS, SIMILARITIES, Features
+from pan24.stacker.features import SIMILARITIES, Features
 from pan24.stacker.mixing import WEIGHTS, Evidence, terms_of
 from pan24.stacker.network import Network, Scores
+from pan24.stacker.terms import BUCKETS
 
 # The level that `compare` reads a pair as.
 LONE_PAIRS = "medium"
