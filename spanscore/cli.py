@@ -1,5 +1,7 @@
 """What the three commands share: logging, error handling and common flags."""
 
+import atexit
+import gc
 import io
 import json
 import logging
@@ -36,6 +38,8 @@ class Command(click.Command):
             # A file's name may hold what the terminal's encoding cannot.
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
+        # Python's last collection would take a second to free torch's and transformers' modules one by one.
+        atexit.register(gc.freeze)
         handler = _Stderr()
         loggers = [
             logging.getLogger(name) for name in {"spanscore", "evaluator", self.callback.__module__.split(".")[0]}
