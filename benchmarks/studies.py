@@ -33,6 +33,7 @@ from spanscore.io.text import figure
 from spanscore.model.network import SpanModel
 from spanscore.seeding import shuffled
 from spanscore.store.manifest import Member
+from spanscore.training.loop import METRICS
 from uspppm.folds import assign_folds
 from uspppm.layouts import Items, Layout
 from uspppm.recipe import CONTEXTS
@@ -134,6 +135,17 @@ def rdrop_leg(data: Path, model: str, scratch: Path) -> Grid:
     ]
 
 
+def longer_leg(data: Path, model: str, scratch: Path) -> Grid:
+    """The shipped cross-encoder's learning curve on easy, and that of further epochs from where it ends."""
+    recipe, name = Path(__file__).with_name("recipes") / "longer-leg.toml", "pairs-easy"
+    longer = pan24.train(recipe, data / "pan24", scratch, level="easy", init=model, members=[name])[name]
+    grid = [[f"{longer['pairs']:,} held-out pairs of easy", "F1 of the cross-encoder alone"]]
+    for label, folder in (("Epoch", Model(model).folder), ("Further epoch", scratch)):
+        lines = map(json.loads, (folder / name / METRICS).read_text(encoding="utf-8").splitlines())
+        grid += [[f"{label} {line['epoch']}", figure(line["held_out"])] for line in lines if "held_out" in line]
+    return grid
+
+
 def adapt_pan(data: Path, model: str, scratch: Path) -> Grid:
     """The paragraph model, fine-tuned on 200 sentence-level documents, on 60 validation documents a level."""
     for number, level in enumerate(LEVELS):
@@ -173,7 +185,7 @@ def adapt_patents(data: Path, model: str, scratch: Path) -> Grid:
 
 
 STUDIES: dict[str, Callable[[Path, str, Path], Grid]] = {
-    study.__name__: study for study in (detection, ranking, orders, rdrop_leg, adapt_pan, adapt_patents)
+    study.__name__: study for study in (detection, ranking, orders, rdrop_leg, longer_leg, adapt_pan, adapt_patents)
 }
 
 
