@@ -59,7 +59,8 @@ def score_vectors(
 ) -> NDArray[np.float64]:
     """What a `contrast` model gives for `pairs` of rows of `embed`, which are means of `tokens` tokens."""
     means, counts = torch.from_numpy(vectors).to(model.device), torch.tensor(tokens, device=model.device)
-    with torch.no_grad():
+    # The head stays in float32, also while training scores an early epoch in half precision.
+    with torch.no_grad(), torch.autocast(model.device.type, enabled=False):
         logits = [model.head(contrast(means[rows.T], counts[rows.T])) for rows in torch.tensor(pairs).split(_WINDOW)]
     return _finite(torch.cat(logits).squeeze(-1).sigmoid().cpu().numpy().astype(np.float64))
 
