@@ -46,6 +46,17 @@ def test_train_predict_verify_evaluate(run, encoders, tmp_path):
         assert solution[int(row["boundary"])] == (float(row["probability"]) > 0.5)
 
 
+@pytest.mark.parametrize("layout", ["pairs", "paragraphs", "windows"])
+def test_half_precision_training_scores_every_epoch(encoders, tmp_path, layout):
+    keys = {"layout": layout, "pooling": "contrast", "truncation": "starts", "per_level": False, "lora_rank": 2}
+    keys |= {"precision": "bf16", "epochs": 2, "keep": "last", "score_epochs": "all"}
+    scores = pan24.train("quick", PAN, tmp_path, overrides=tiny.settings(encoders["roberta"], **keys))
+    lines = map(json.loads, (tmp_path / "all/metrics.jsonl").read_text().splitlines())
+    curve = {line["epoch"]: line["held_out"] for line in lines if "held_out" in line}
+    assert 0 < curve[1] <= 1
+    assert curve[2] == scores["all"]["macro_f1"]
+
+
 def test_each_level_goes_to_its_own_member(pan_model, tmp_path):
     source = write_tree(tmp_path / "in", {"easy/problem-1.txt": TEXT, "hard/problem-1.txt": TEXT})
     pan24.predict(source, tmp_path / "out", pan_model, probabilities=tmp_path / "p.csv")
