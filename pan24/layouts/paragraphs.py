@@ -22,9 +22,8 @@ _SCORED_TOGETHER = 2**16
 
 def _label(changes: Sequence[float]) -> float | None:
     """Of two paragraphs with `changes` between them. Past a second change, the first author may be back."""
-    if len(changes) == 1:
-        return changes[0]
-    return sum(changes) if sum(changes) <= 1 else None
+    # Counted and not summed, or a teacher's doubts would add up to a change.
+    return max(changes) if sum(change > 0.5 for change in changes) <= 1 else None
 
 
 class ParagraphLayout(Layout):
