@@ -41,3 +41,15 @@ def test_max_repeats_keeps_some_copies_of_a_pair(encoders):
     layout = layout_of(load_tokenizer(encoders["bert"]), Recipe(encoder="x", max_repeats=2))
     documents = [Labelled(["a", "b"], [0])] * 5 + [Labelled(["a", "b"], [1])]
     assert [example.spans[0].label for example in layout.for_training(documents)] == [0, 0, 1]
+
+
+def test_softened_labels_keep_the_pairs_that_the_truth_decides(encoders):
+    layout = layout_of(load_tokenizer(encoders["bert"]), Recipe.load("default"))
+
+    def labels(changes):
+        (example,) = layout.for_training([Labelled(list("abcde"), changes)])
+        return {(span.start, span.versus): span.label for span in example.spans}
+
+    hard, soft = labels([0, 0, 1, 1]), labels([0.4, 0.3, 0.9, 0.6])
+    assert {pair: round(label) for pair, label in soft.items()} == hard
+    assert list(soft.values()) == [0.4, 0.4, 0.9, 0.3, 0.9, 0.9, 0.6]
