@@ -6,15 +6,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from evaluator.items import MACRO_F1, PEARSON, Sheet
 from evaluator.pan import repeats
 from evaluator.pan.editions import EDITIONS, result_key
+from evaluator.pan.items import LevelSheet, pan_sheets
 from evaluator.pan.layout import PROBLEM, TRUTH
-from evaluator.pan.sheets import LevelSheet, pan_sheets
-from evaluator.patents.sheets import patent_sheet
+from evaluator.patents.items import patent_sheet
 from evaluator.report import pages
 from evaluator.report.summary import score_frame
 from evaluator.results import Masks, figures
-from evaluator.sheets import MACRO_F1, PEARSON, Sheet
 from evaluator.tables import is_frame
 from spanscore.arguments import checked
 from spanscore.errors import SpanscoreError, UsageError

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from evaluator.items import PEARSON, Measure, Sheet
 from evaluator.metrics import mean_squared_error
-from evaluator.sheets import PEARSON, Measure, Sheet
 from evaluator.significance import RESAMPLES, SWAPS, holm, interval, paired_p, unit_sums
 from spanscore import __version__
 from spanscore.io.files import content_hash

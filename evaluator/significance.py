@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from evaluator.items import Measure
 from evaluator.metrics import Floats
-from evaluator.sheets import Measure
 
 RESAMPLES = 2000
 SWAPS = 10_000

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from evaluator.pan.corpus import Document
 from evaluator.pan.layout import LEVELS
 from evaluator.pan.repeats import read_unlabelled, seen_in
+from pan24.distillation import Lessons
 from pan24.jobs import Level, plan_jobs, read_data
 from pan24.model import Model
 from pan24.recipe import TASK, Recipe
-from pan24.teaching import Lessons
 from pan24.training import score_before, train_levels
 from spanscore.arguments import checked
 from spanscore.errors import UsageError

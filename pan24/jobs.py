@@ -16,10 +16,10 @@ from evaluator.metrics import macro_f1
 from evaluator.pan.corpus import Document, corpus_hash, read_corpus
 from evaluator.pan.layout import PROBLEM, survey
 from evaluator.pan.probabilities import THRESHOLD
+from pan24.distillation import Lessons
 from pan24.layouts import layout_of
 from pan24.layouts.base import Labelled
 from pan24.recipe import Recipe
-from pan24.teaching import Lessons
 from spanscore.errors import SpanscoreError
 from spanscore.io.files import StrPath, content_hash
 from spanscore.io.sources import open_source

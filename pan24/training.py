@@ -10,10 +10,10 @@ from typing import Any
 from evaluator.pan.layout import LEVELS
 from evaluator.pan.repeats import read_unlabelled
 from pan24.detection.calibration import CALIBRATION, Calibration
+from pan24.distillation import Lessons
 from pan24.jobs import Level, mean_f1, plan_jobs, read_data
 from pan24.model import Model
 from pan24.recipe import SHIPPED, TASK, Recipe
-from pan24.teaching import Lessons
 from spanscore.arguments import checked
 from spanscore.errors import UsageError
 from spanscore.inference.runtime import Runtime

@@ -18,10 +18,10 @@ from spanscore.recipe import Part
 from spanscore.store.audit import SCORE_TOLERANCE, Check, compare, compare_hash, guarded, retrain_checks, verdict
 from spanscore.store.manifest import MANIFEST, Manifest, Member
 from spanscore.training.jobs import RunOptions
+from uspppm.distillation import Lessons
 from uspppm.model import Model
 from uspppm.out_of_fold import OOF, fold_number, read_out_of_fold, weighted, whole_folds
 from uspppm.recipe import CONTEXTS, Recipe
-from uspppm.teaching import Lessons
 from uspppm.training import Fold, data_hash, folds_hash, score_before, sorted_rows, train_folds
 
 if TYPE_CHECKING:

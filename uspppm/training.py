@@ -23,11 +23,11 @@ from spanscore.training.jobs import Job, RunOptions
 from spanscore.training.parents import ancestor_of, choose_recipe
 from spanscore.training.requests import opened, require_teacher, until_paused, warn_of_leaks
 from uspppm.cpc import read_titles
+from uspppm.distillation import Lessons
 from uspppm.layouts import Items, Layout
 from uspppm.model import Model, require_contexts
 from uspppm.out_of_fold import SCORES, HeldOut, summarise, write_out_of_fold
 from uspppm.recipe import CONTEXTS, SHIPPED, TASK, Recipe
-from uspppm.teaching import Lessons
 
 if TYPE_CHECKING:
     from spanscore.model.network import SpanModel

@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.experiments import ROOT
 from benchmarks.processes import run_measured
-from benchmarks.speed.races import NAMES, ON_REQUEST, PEER_BACKENDS, Race, Races, Runner
+from benchmarks.speed.suite import NAMES, ON_REQUEST, PEER_BACKENDS, Race, Races, Runner
 from evaluator.report.summary import markdown_table
 from spanscore import cli
 from spanscore.hardware import onednn

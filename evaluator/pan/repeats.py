@@ -8,11 +8,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from evaluator.items import UNNAMED_LEVEL
 from evaluator.pan.corpus import Pair
 from evaluator.pan.documents import DocumentReader, boundaries
+from evaluator.pan.items import LevelSheet
 from evaluator.pan.layout import PROBLEM, Collection, find
-from evaluator.pan.sheets import LevelSheet
-from evaluator.sheets import UNNAMED_LEVEL
 from spanscore.errors import SpanscoreError
 from spanscore.io.files import StrPath
 from spanscore.io.sources import Entry, open_source

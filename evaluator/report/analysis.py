@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evaluator.items import MACRO_F1, PEARSON, Measure, Sheet
 from evaluator.metrics import confusion_rows, mean_squared_error
+from evaluator.pan.items import LevelSheet
 from evaluator.pan.repeats import Texts, pairs_of
-from evaluator.pan.sheets import LevelSheet
-from evaluator.patents.sheets import PhraseSheet
+from evaluator.patents.items import PhraseSheet
 from evaluator.report import pages
 from evaluator.report.pages import Mark, bar, heat
 from evaluator.report.summary import comparison_grid, notes, score_grid
 from evaluator.results import systems_of
-from evaluator.sheets import MACRO_F1, PEARSON, Measure, Sheet
 
 _WORST_ROWS = 25
 _WORST_DOCUMENTS = 3

@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from evaluator.items import MACRO_F1, PEARSON
 from evaluator.results import systems_of
-from evaluator.sheets import MACRO_F1, PEARSON
 from spanscore.io.text import figure
 
 Grid = list[list[str]]

@@ -55,7 +55,7 @@ class Ensemble(Generic[R]):
         if self._kept:
             yield from ((member, self._kept[member.name]) for member in members)
             return
-        from spanscore.store.members import sharing_a_base
+        from spanscore.store.networks import sharing_a_base
 
         # The int8 back end converts merged weights, which members cannot share.
         apart = self.runtime.backend == "int8"
@@ -66,7 +66,7 @@ class Ensemble(Generic[R]):
             del networks
 
     def _read(self, members: Sequence[Member], *, bare: bool = False) -> list["SpanModel"]:
-        from spanscore.store.members import load_members
+        from spanscore.store.networks import load_members
 
         described = [(member, self.recipe_of(member)) for member in members]
         return load_members(self.folder, self.manifest, described, self.runtime.device, bare=bare)

@@ -24,13 +24,13 @@ from spanscore.recipe import Recipe
 from spanscore.seeding import derive, shuffled
 from spanscore.store import probes
 from spanscore.store.manifest import MANIFEST, Manifest, Member, open_model
-from spanscore.store.members import restore_member, save_member
+from spanscore.store.networks import restore_member, save_member
 from spanscore.training import int8
 from spanscore.training.jobs import Job, RunOptions
 from spanscore.training.loop import METRICS, fit
 from spanscore.training.parents import ancestor_of
 from spanscore.training.pretrained import Pretrained
-from spanscore.training.warm_starts import Earlier, find_trained
+from spanscore.training.reuse import Earlier, find_trained
 from spanscore.training.workspace import Summarise, Workspace
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import transformers
 
 from benchmarks.speed import ours
 from benchmarks.speed.__main__ import rows_of
-from benchmarks.speed.races import Race, Runner
+from benchmarks.speed.suite import Race, Runner
 from benchmarks.speed.twins import flops_a_token, twin
 from spanscore import SpanscoreError
 

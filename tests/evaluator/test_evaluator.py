@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 
 import pan24
 from evaluator import evaluate, macro_f1, pearson
-from evaluator.sheets import MACRO_F1, PEARSON
+from evaluator.items import MACRO_F1, PEARSON
 from evaluator.significance import holm, interval, paired_p, unit_sums
 from spanscore.errors import SpanscoreError
 

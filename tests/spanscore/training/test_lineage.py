@@ -164,7 +164,7 @@ def test_a_pan_student_of_two_members_is_retrained_by_the_audit(encoders, tmp_pa
 
 @pytest.mark.parametrize("task", [pan24, uspppm])
 def test_a_teacher_stops_in_time_and_scores_nothing_twice(encoders, tmp_path, monkeypatch, task):
-    lessons, asked = importlib.import_module(f"{task.__name__}.teaching").Lessons, []
+    lessons, asked = importlib.import_module(f"{task.__name__}.distillation").Lessons, []
     score = lessons._score
     monkeypatch.setattr(lessons, "_score", lambda self, inputs: asked.extend(inputs) or score(self, inputs))
     monkeypatch.setattr("spanscore.training.teacher._PART", 2)

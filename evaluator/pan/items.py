@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from evaluator.baselines import TRIVIAL, trivial_changes
+from evaluator.items import UNNAMED_LEVEL, Sheet
 from evaluator.metrics import Floats
 from evaluator.pan.documents import Answer, read_answer
 from evaluator.pan.layout import SOLUTION, TRUTH, Collection, find, partner
 from evaluator.pan.probabilities import as_solutions
-from evaluator.sheets import UNNAMED_LEVEL, Sheet
 from evaluator.tables import is_frame, is_table
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.io.files import StrPath

@@ -9,7 +9,7 @@ from spanscore.errors import SpanscoreError, bullets
 from spanscore.model.network import SpanModel
 from spanscore.recipe import Recipe
 from spanscore.store.manifest import MANIFEST, Member, open_model
-from spanscore.store.members import restore_member
+from spanscore.store.networks import restore_member
 from spanscore.training.checkpoints import RunState
 from spanscore.training.loop import METRICS
 from spanscore.training.workspace import differences

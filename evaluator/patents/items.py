@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from evaluator.baselines import phrase_baselines
+from evaluator.items import Sheet
 from evaluator.patents.phrases import Row, read_phrases
 from evaluator.patents.submissions import read_predictions
-from evaluator.sheets import Sheet
 from evaluator.tables import is_frame
 from spanscore.errors import UsageError
 
