@@ -7,7 +7,9 @@ ARG TORCH=torch==2.13.0
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cu126
 ENV PATH=/opt/spanscore/bin:/usr/local/bin:/usr/bin:/bin PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 COPY requirements.txt /source/
+# Debian 12's pip refuses typing_extensions on PyTorch's index.
 RUN python3 -m venv /opt/spanscore \
+    && pip install 'pip>=23.3' \
     && pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} "$TORCH" \
     && grep -v '^torch==' /source/requirements.txt | pip install -r /dev/stdin
 COPY pyproject.toml README.md LICENSE /source/
@@ -18,8 +20,6 @@ COPY uspppm /source/uspppm
 RUN pip install --no-deps /source && rm -r /source
 # torch asks for the user's name, and a container's user may have none.
 ENV USER=spanscore
-# torch would compile a Triton kernel for some CUDA products, and the image has no C compiler.
-ENV TORCH_DISABLE_NATIVE_JIT=1
 
 # MODEL is a shipped model's name or a folder under models/. The audit loads it, so a bad model fails the build.
 FROM runtime AS uspppm-model
@@ -32,12 +32,13 @@ COPY --from=uspppm-model /opt/model /opt/model
 ENV USPPPM_MODEL=/opt/model HF_HUB_OFFLINE=1
 ENTRYPOINT ["uspppm"]
 
+# With no MODEL, as when TIRA's organisers rebuild the image, it is the one that tira.json names, or else default.
 FROM runtime AS pan24-model
-ARG MODEL=default
+ARG MODEL=
 COPY . /context
-RUN cd /context && pan24 bundle "$MODEL" -o /opt/model && pan24 audit /opt/model --device cpu
+RUN cd /context && python -m pan24.tira.image /opt/models "$MODEL"
 
 FROM runtime AS pan24
-COPY --from=pan24-model /opt/model /opt/model
-ENV PAN24_MODEL=/opt/model HF_HUB_OFFLINE=1
+COPY --from=pan24-model /opt/models /opt/models
+ENV PAN24_MODEL=/opt/models/chosen SPANSCORE_BUNDLES=/opt/models HF_HUB_OFFLINE=1
 ENTRYPOINT ["pan24"]

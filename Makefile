@@ -18,6 +18,7 @@ USPPPM_MODEL ?= default
 demo: .venv/.ready
 	$(BIN)/pan24 -i examples/pan24 --split validation -o demo/pan24
 	$(BIN)/evaluate -p demo/pan24 -t examples/pan24 --split validation --html demo/pan24.html
+	$(BIN)/pan24 detect examples/essay.md --html demo/essay.html
 	$(BIN)/uspppm predict -i examples/uspppm -o demo/uspppm
 	$(BIN)/evaluate -p demo/uspppm -t examples/uspppm/test-truth.csv --html demo/uspppm.html
 

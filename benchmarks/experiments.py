@@ -35,11 +35,11 @@ def _run(command: str, places: Mapping[str, Path]) -> str:
 
 def _training(folder: Path) -> dict[str, Any]:
     manifest = read_json(folder / MANIFEST)
-    runs = [part["training"] for part in [*manifest["members"], manifest.get("stage")] if part]
+    runs = [part["training"] for part in [*manifest["members"], manifest["stacker"], manifest.get("detector")] if part]
     legs = [leg for run in runs for leg in run.get("legs", [run])]
     if any(leg["hardware"]["device"] != "cpu" for leg in legs):
         return {"seconds": sum(run["seconds"] for run in runs), "hardware": runs[0]["hardware"]}
-    # Legs differ in their number of cores, so each counts as if it had run on one.
+    # Resumed runs differ in their number of cores, so each counts as if it had run on one.
     seconds = sum(leg["seconds"] * leg["hardware"]["threads"] * leg["hardware"]["processes"] for leg in legs)
     return {"seconds": seconds, "hardware": runs[0]["hardware"] | {"threads": 1, "processes": 1}}
 

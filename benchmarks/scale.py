@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import string
 import sys
 import tempfile
@@ -23,6 +24,8 @@ _TINY = ROOT / "tests/stored/format-1"
 _COMMANDS = {
     "pan24 predict": ["pan24", "-i", "in", "-o", "out", "-m", str(_TINY / "pan24")],
     "pan24 verify": ["pan24", "verify", "-i", "in", "-o", "out"],
+    "pan24 detect, a tenth of the files": ["pan24", "detect", "essays", "--json"],
+    "pan24 detect, those as one file": ["pan24", "detect", "book.txt", "--json"],
     "evaluate, PAN": ["evaluator", "-p", "out", "-t", "in"],
     "uspppm predict": ["uspppm", "predict", "-i", "in.csv", "-o", "out.csv", "-m", str(_TINY / "uspppm"), "--orders=1"],
     "uspppm verify": ["uspppm", "verify", "-i", "in.csv", "-o", "out.csv"],
@@ -44,6 +47,15 @@ def _write_inputs(folder: Path, factor: int) -> None:
         level.mkdir(parents=True, exist_ok=True)
         (level / PROBLEM.name(str(number))).write_text("\n".join(text(generator.randint(15, 85)) for _ in range(5)))
         (level / TRUTH.name(str(number))).write_text(json.dumps({"changes": generator.choices((0, 1), k=4)}))
+    # English, since a text in an unknown language is not judged.
+    sentences = re.findall(r"[A-Z][^.\n]{40,}\. ", (ROOT / "examples/essay.md").read_text(encoding="utf-8"))
+    essays = [
+        "\n".join("".join(generator.sample(sentences, 3)) for _ in range(5)) for _ in range(DOCUMENTS * factor // 10)
+    ]
+    (folder / "essays").mkdir()
+    for number, essay in enumerate(essays):
+        (folder / "essays" / f"{number}.txt").write_text(essay, encoding="utf-8")
+    (folder / "book.txt").write_text("\n".join(essays), encoding="utf-8")
     anchors = [text(2) for _ in range(ROWS * factor // 50)]
     rows = ([n, anchors[n // 50], text(2), "B65", generator.randint(0, 4) / 4] for n in range(ROWS * factor))
     write_table(folder / "in.csv", ["id", "anchor", "target", "context", "score"], rows)

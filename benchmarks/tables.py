@@ -81,10 +81,10 @@ def catalogues(rows: Mapping[str, Row]) -> dict[str, dict[str, dict[str, str]]]:
             values = " / ".join(figure(value, 3) for value in scores.values())
             entry = found[shipped["task"]][shipped["name"]] = {key: shipped[key] for key in ("about", "download")}
             entry["scores"] = f"{'r' if 'pearson' in scores else 'F1'} {values} ({row['split']})"
-            if race := shipped.get("speed"):
-                measured = rows[race["row"]]["measured"]
-                (line,) = (line for line in measured["table"] if line[1] == race["tool"])
-                entry["speed"] = f"{line[4]} {race['items']} a second ({_machine(measured['hardware'])})"
+            if benchmark := shipped.get("speed"):
+                measured = rows[benchmark["row"]]["measured"]
+                (line,) = (line for line in measured["table"] if line[1] == benchmark["tool"])
+                entry["speed"] = f"{line[4]} {benchmark['items']} a second ({_machine(measured['hardware'])})"
     return dict(found)
 
 

@@ -6,21 +6,25 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from evaluator.items import MACRO_F1, PEARSON, Sheet
+from evaluator.items import MACRO_F1, PEARSON, ScoredItems
 from evaluator.pan import repeats
 from evaluator.pan.editions import EDITIONS, result_key
-from evaluator.pan.items import LevelSheet, pan_sheets
+from evaluator.pan.items import LevelItems, pan_items
 from evaluator.pan.layout import PROBLEM, TRUTH
-from evaluator.patents.items import patent_sheet
+from evaluator.patents.items import patent_items
+from evaluator.patents.repeats import fresh_rows
 from evaluator.report import pages
 from evaluator.report.summary import score_frame
-from evaluator.results import Masks, figures
-from evaluator.tables import is_frame
+from evaluator.results import Masks, System, figures
+from evaluator.tables import is_frame, is_table_name
 from spanscore.arguments import checked
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.io.files import StrPath, require_ours, require_writable_file, write_text
+from spanscore.io.files import StrPath, write_text
+from spanscore.io.outputs import require_writable_file
 from spanscore.io.sources import is_archive, open_source
-from spanscore.recipe import Natural
+from spanscore.recipe import Natural, Share
+from spanscore.store.folders import seed_folders
+from spanscore.store.manifest import MANIFEST
 
 PROTOTEXT = "evaluation.prototext"
 
@@ -42,22 +46,38 @@ def _listed(value: Any) -> list[Any]:
     return [] if value is None else [value] if one else list(value)
 
 
-def _check(sources: Sequence[Any], truth: Any, output: StrPath | None, html: StrPath | None, *, force: bool) -> None:
-    if not sources:
+def _runs_of(source: Any) -> list[Any]:
+    """One system's predictions: one for each seed if it is a list, or a folder of `seed-N` folders."""
+    if isinstance(source, list | tuple) and source and not all(isinstance(own, int | float) for own in source):
+        return list(source)
+    if not _is_path(source):
+        return [source]
+    return [_out_of_fold_or(folder) for folder in seed_folders(Path(source))] or [_out_of_fold_or(source)]
+
+
+def _out_of_fold_or(source: Any) -> Any:
+    """A patent model's folder stands for its out-of-fold predictions."""
+    table = Path(source, "oof.csv")
+    return table if table.is_file() and Path(source, MANIFEST).is_file() else source
+
+
+def _check(
+    runs: Sequence[Any], truth: Any, others: Sequence[Any], output: StrPath | None, html: StrPath | None, *, force: bool
+) -> None:
+    """Refuse wrong kinds of input, and outputs that cannot be written. `others` are the further inputs."""
+    if not runs:
         raise UsageError("Give at least one prediction.")
-    for value in (truth, *(source for source in sources if not is_frame(source, "Series"))):
+    for value in (truth, *(run for run in runs if not is_frame(run, "Series"))):
         if not _is_path(value) and not is_frame(value):
             raise UsageError(f"Give paths or DataFrames as predictions and truth, not {value!r:.60}.")
-    inputs = [Path(path) for path in (*sources, truth) if _is_path(path)]
+    inputs = [path for path in (*runs, truth, *others) if _is_path(path) and Path(path).is_file()]
     if output is not None:
-        if len(sources) > 1:
-            raise UsageError(f"{PROTOTEXT} holds one system's scores. Give -o with one -p.")
-        require_writable_file(Path(output) / PROTOTEXT, inputs)
+        # The name is ours and PAN's, and the official evaluator's old result must be replaced too.
+        require_writable_file(Path(output) / PROTOTEXT, inputs, force=True)
     if html is not None:
         if Path(html).suffix.lower() not in (".html", ".htm"):
             raise UsageError(f"{html}: the page's name must end in .html.")
-        require_writable_file(Path(html), inputs)
-        require_ours(Path(html), pages.OURS, force=force)
+        require_writable_file(Path(html), inputs, force=force)
 
 
 def _one_each(values: Any, flag: str, systems: int) -> list[str]:
@@ -92,7 +112,7 @@ def evaluate(
     level: str | None = None,
     subset: bool = False,
     problems: StrPath | None = None,
-    train: StrPath | Sequence[StrPath] | None = None,
+    train: Any = None,
     html: StrPath | None = None,
     keep_blank_lines: bool = False,
     seed: Natural = 0,
@@ -101,47 +121,87 @@ def evaluate(
     year: int | None = None,
     force: bool = False,
     as_frame: bool = False,
+    threshold: Share | None = None,
 ) -> Any:
-    """Score one system, or compare a list of them, given as paths or frames.
+    """Score one system or compare several, beside the baselines. The truth tells the task.
 
-    Returns what `evaluate --json` prints or, `as_frame`, a DataFrame with a row for each system.
+    Args:
+        predictions: A system, or a list of them. Each is a path, a DataFrame or a Series or, for its several seeds,
+            a list of those or a folder of `seed-N` folders.
+        truth: PAN's truth files, or a table of scored phrases.
+        output: A folder for `evaluation.prototext`.
+        split: The split to use, where a PAN folder has several.
+        level: Picks one PAN level, or names the level of flat files.
+        subset: Allows predictions that cover only a part of the truth.
+        problems: PAN's documents, to score without boilerplate too.
+        train: Training data, to score without what it holds too.
+        html: A page for the error analysis.
+        keep_blank_lines: Counts every line feed in PAN's documents as a boundary.
+        seed: The seed of the intervals and tests.
+        column: The column of the patent predictions: one name, or one for each system.
+        names: What to call each system. Predictions with the same name are the seeds of one system.
+        year: PAN's edition, for the keys in `output`.
+        force: Allows `html` to replace a file that is not an earlier output.
+        as_frame: Returns a DataFrame with a row for each system.
+        threshold: Replaces the thresholds in tables of PAN probabilities.
+
+    Returns:
+        What `evaluate --json` prints.
     """
     sources, train = _listed(predictions), _listed(train)
-    _check(sources, truth, output, html, force=force)
+    labels = _one_each(names, "--name", len(sources))
+    columns = _one_each(_listed(column) * (len(sources) if len(_listed(column)) == 1 else 1), "--column", len(sources))
+    runs: list[Any] = []
+    run_columns: list[str | None] = []
+    systems: dict[object, System] = {}
+    for number, source in enumerate(sources):
+        name = labels[number] if labels else str(source) if _is_path(source) else f"system {number + 1}"
+        system = systems.setdefault(name if labels else number, System(name, []))
+        for run in _runs_of(source):
+            system.runs.append(len(runs))
+            runs.append(run)
+            run_columns.append(columns[number] if columns else None)
+    _check(runs, truth, [problems, *train], output, html, force=force)
+    if output is not None and len(systems) > 1:
+        raise UsageError(f"{PROTOTEXT} holds one system's scores. Give -o with one -p.")
     if year is not None and year not in EDITIONS:
         raise UsageError(f"There is no edition of {year}. Choose from: {', '.join(map(str, EDITIONS))}.")
-    labels = _one_each(names, "--name", len(sources))
-    labels = labels or [str(s) if _is_path(s) else f"system {number}" for number, s in enumerate(sources, 1)]
-    columns = _one_each(_listed(column) * (len(sources) if len(_listed(column)) == 1 else 1), "--column", len(sources))
 
-    levels, has_texts = list[LevelSheet](), False
+    levels, has_texts = list[LevelItems](), False
     if _is_path(truth):
         with open_source(truth) as entries:
             has_texts = any(PROBLEM.problem(entry.name) for entry in entries)
             if any(TRUTH.problem(entry.name) for entry in entries):
-                if columns or any(is_frame(source, "Series") for source in sources):
+                if columns or any(is_frame(run, "Series") for run in runs):
                     raise UsageError(f"{truth} is PAN's truth; --column and a Series are for the patent task.")
-                levels = pan_sheets(sources, truth, entries, split=split, level=level, subset=subset)
-            elif (Path(truth).is_dir() or is_archive(Path(truth))) and not any(
-                entry.name.lower().endswith((".csv", ".tsv")) for entry in entries
-            ):
+                levels = pan_items(runs, truth, entries, split=split, level=level, subset=subset, threshold=threshold)
+            elif (Path(truth).is_dir() or is_archive(Path(truth))) and not any(is_table_name(e.name) for e in entries):
                 raise SpanscoreError(f"{truth}: no {TRUTH.name('N')} and no CSV table in it or in any folder below it.")
-    if not levels and (split or level or problems or train or year):
-        raise UsageError("This is patent truth; --split, --level, --problems, --train and --year are for PAN.")
-    rows = [] if levels else [patent_sheet(sources, truth, columns or [None] * len(sources), subset=subset)]
-    measure, sheets = MACRO_F1 if levels else PEARSON, list[Sheet]([*levels, *rows])
-    if not (scored := [sheet for sheet in sheets if len(sheet.truth)]):
+    if not levels and (split or level or problems or year or threshold is not None):
+        raise UsageError("This is patent truth; --split, --level, --problems, --threshold and --year are for PAN.")
+    rows = None if levels else patent_items(runs, truth, run_columns, subset=subset)
+    measure, item_sets = (PEARSON, [rows]) if rows else (MACRO_F1, list[ScoredItems](levels))
+    if not (scored := [items for items in item_sets if len(items.truth)]):
         raise SpanscoreError(f"The truth has no {measure.item} that every prediction covers, so nothing can be scored.")
 
     texts: repeats.Texts = {}
-    if problems or train or (html and has_texts and levels):
-        read = [sheet for sheet in levels if len(sheet.truth)]
+    masks: Masks = {}
+    overlap = {}
+    if rows and train:
+        masks = {rows.name: fresh_rows(rows.rows, train)}
+        overlap = {
+            rows.name: {"seen": int((~masks[rows.name]["without training anchors"]).sum()), "total": len(rows.rows)}
+        }
+    elif levels and (problems or train or (html and has_texts)):
+        read = [items for items in levels if len(items.truth)]
         texts = repeats.read_texts(problems or truth, read, split, level, keep_blank_lines=keep_blank_lines)
-    masks, overlap = _memorised(texts, train, keep_blank_lines=keep_blank_lines)
-    result: dict[str, Any] = figures(labels, sheets, measure, masks, seed) | ({"overlap": overlap} if train else {})
-    for sheet in rows:
-        for system, name in zip(result.get("systems", [result]), sheet.columns, strict=True):
-            system["column"] = name
+        masks, overlap = _memorised(texts, train, keep_blank_lines=keep_blank_lines)
+    result = figures(list(systems.values()), item_sets, measure, masks, seed)
+    if train:
+        result["overlap"] = overlap
+    if rows:
+        for own, system in zip(result.get("systems", [result]), systems.values(), strict=True):
+            own["column"] = rows.columns[system.runs[0]]
     if output is not None:
         # 2023 has one key, so it can hold only one level.
         edition = (year or levels[0].year) if len(levels) == 1 else None
@@ -150,5 +210,5 @@ def evaluate(
     if html is not None:
         from evaluator.report.analysis import report
 
-        write_text(Path(html), report(result, scored, texts))
+        pages.write_page(Path(html), report(result, list(systems.values()), scored, texts))
     return score_frame(result) if as_frame else result

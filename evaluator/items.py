@@ -14,39 +14,52 @@ UNNAMED_LEVEL = "all"
 
 @dataclass(frozen=True)
 class Measure:
-    """A score that is a function of sums of per-item rows."""
+    """A score that is a function of sums of per-item statistics, so that resampling only has to add them up.
+
+    Attributes:
+        item: What is scored, as "pair".
+        unit: What is resampled whole, as "document".
+        rows: Gives each item's statistics, from the truth and the predictions.
+        from_sums: Gives the score, from the sums of those.
+        is_informative: Whether such sums say anything of the score that more data would give.
+        lowest: The lowest score that there is.
+    """
 
     name: str
     item: str
     unit: str
     rows: Callable[[ArrayLike, ArrayLike], Floats]
     from_sums: Callable[[Floats], Floats]
-    # Whether such sums say anything of the score that more data would give.
-    telling: Callable[[Floats], NDArray[np.bool_]]
+    is_informative: Callable[[Floats], NDArray[np.bool_]]
+    lowest: float
 
     def of(self, truth: Floats, predicted: Floats) -> float | None:
         return metrics.defined(self.from_sums(self.rows(truth, predicted).sum(axis=0))) if len(truth) else None
 
 
 MACRO_F1 = Measure(
-    "Macro-F1", "pair", "document", metrics.confusion_rows, metrics.f1_from_sums, metrics.has_both_labels
+    "Macro-F1", "pair", "document", metrics.confusion_rows, metrics.f1_from_sums, metrics.has_both_labels, 0.0
 )
-PEARSON = Measure("Pearson r", "row", "anchor", metrics.moment_rows, metrics.r_from_sums, metrics.both_vary)
+PEARSON = Measure("Pearson r", "row", "anchor", metrics.moment_rows, metrics.r_from_sums, metrics.both_vary, -1.0)
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """One level, or all patent rows. `units` numbers each item's document or anchor from 0.
+class ScoredItems:
+    """The items of one PAN level, or all patent rows. Each task's subclass says what they are.
 
-    `total` counts the truth's items, scored or not. Each task's subclass says what the items are.
+    Attributes:
+        units: The number of each item's document or anchor, from 0.
+        predictions: Those of each run, which is a system or one of its seeds.
+        total: How many items the truth has, scored or not.
     """
 
     name: str
     truth: Floats
     units: NDArray[np.intp]
-    systems: list[Floats]
+    predictions: list[Floats]
     baselines: dict[str, Floats]
     total: int
 
-    def is_bounded(self, system: int) -> bool:
-        return bool(((self.systems[system] >= 0) & (self.systems[system] <= 1)).all())
+    def is_bounded(self, run: int) -> bool:
+        """Whether all of a run's predictions lie from 0 to 1."""
+        return bool(((self.predictions[run] >= 0) & (self.predictions[run] <= 1)).all())

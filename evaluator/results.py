@@ -1,85 +1,126 @@
-"""Sheets to figures: scores, intervals, baselines and comparisons, as plain data."""
+"""From scored items to figures: scores, intervals, baselines and comparisons, as plain data."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator.items import PEARSON, Measure, Sheet
-from evaluator.metrics import mean_squared_error
+from evaluator.items import PEARSON, Measure, ScoredItems
+from evaluator.metrics import Floats, mean_squared_error
 from evaluator.significance import RESAMPLES, SWAPS, holm, interval, paired_p, unit_sums
 from spanscore import __version__
 from spanscore.io.files import content_hash
 
-# For each sheet, named masks over its items.
+# For each level, named masks over its items.
 Masks = Mapping[str, Mapping[str, NDArray[np.bool_]]]
+MEAN = "mean"
 
 
-def _system(
-    name: str, number: int, sheets: Sequence[Sheet], measure: Measure, masks: Masks, seed: int
-) -> dict[str, Any]:
-    result: dict[str, Any] = {"name": name, "scores": {}, "intervals": {}}
-    for sheet in sheets:
-        predicted = sheet.systems[number]
-        result["scores"][sheet.name] = measure.of(sheet.truth, predicted)
-        bounds = interval(measure, unit_sums(measure, sheet.truth, predicted, sheet.units), seed)
-        result["intervals"][sheet.name] = bounds and list(bounds)
+class System(NamedTuple):
+    """What is compared. `runs` has the places of its predictions, one for each seed, in `ScoredItems.predictions`."""
+
+    name: str
+    runs: list[int]
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    scores: list[Any] = list(values)
+    return None if None in scores else statistics.fmean(scores)
+
+
+def _sums(system: System, items: ScoredItems, measure: Measure) -> Floats:
+    return np.stack([unit_sums(measure, items.truth, items.predictions[run], items.units) for run in system.runs])
+
+
+def _scores(system: System, levels: Sequence[ScoredItems], measure: Measure, masks: Masks, seed: int) -> dict[str, Any]:
+    result: dict[str, Any] = {"name": system.name, "scores": {}, "intervals": {}}
+    for items in levels:
+        runs = [items.predictions[run] for run in system.runs]
+        each = [measure.of(items.truth, predicted) for predicted in runs]
+        result["scores"][items.name] = _mean(each)
+        bounds = interval(measure, [_sums(system, items, measure)], seed)
+        result["intervals"][items.name] = bounds and list(bounds)
+        if len(runs) > 1:
+            result.setdefault("seeds", {})[items.name] = each
         if measure is PEARSON:
-            # r does not care about the scale, but an error does.
-            result["mse"] = mean_squared_error(sheet.truth, predicted) if sheet.is_bounded(number) else None
-        for label, mask in masks.get(sheet.name, {}).items():
-            result.setdefault("slices", {}).setdefault(label, {})[sheet.name] = {
-                "score": measure.of(sheet.truth[mask], predicted[mask]),
+            # r does not depend on the scale, but an error does.
+            bounded = all(map(items.is_bounded, system.runs))
+            result["mse"] = _mean(mean_squared_error(items.truth, predicted) for predicted in runs) if bounded else None
+        for label, mask in masks.get(items.name, {}).items():
+            result.setdefault("slices", {}).setdefault(label, {})[items.name] = {
+                "score": _mean(measure.of(items.truth[mask], predicted[mask]) for predicted in runs),
                 "pairs": int(mask.sum()),
             }
-    if len(sheets) > 1:
-        result["mean"] = statistics.fmean(result["scores"].values())
+    if len(levels) > 1:
+        bounds = interval(measure, [_sums(system, items, measure) for items in levels], seed)
+        result |= {MEAN: _mean(result["scores"].values()), "mean_interval": bounds and list(bounds)}
     return result
 
 
 def _comparisons(
-    systems: Sequence[dict[str, Any]], sheets: Sequence[Sheet], measure: Measure, seed: int
+    systems: Sequence[System],
+    results: Sequence[Mapping[str, Any]],
+    family: Mapping[str, Sequence[ScoredItems]],
+    measure: Measure,
+    seed: int,
 ) -> list[dict[str, Any]]:
+    """Test every pair of systems on each score of `family`, which has a score's levels by its name."""
     tests: list[dict[str, Any]] = []
-    for sheet in sheets:
-        sums = [unit_sums(measure, sheet.truth, predicted, sheet.units) for predicted in sheet.systems]
+    for name, levels in family.items():
+        sums = [[_sums(system, items, measure) for items in levels] for system in systems]
+        scores = [result[MEAN] if name == MEAN else result["scores"][name] for result in results]
         for a, b in combinations(range(len(systems)), 2):
             p = paired_p(measure, sums[a], sums[b], seed)
-            gap = None if p is None else systems[a]["scores"][sheet.name] - systems[b]["scores"][sheet.name]
-            tests.append({"score": sheet.name, "first": a, "second": b, "difference": gap, "p": p})
+            gap = None if p is None else scores[a] - scores[b]
+            tests.append({"score": name, "first": a, "second": b, "difference": gap, "p": p})
     return [test | {"p_holm": p} for test, p in zip(tests, holm([test["p"] for test in tests]), strict=True)]
 
 
-def figures(names: Sequence[str], sheets: Sequence[Sheet], measure: Measure, masks: Masks, seed: int) -> dict[str, Any]:
-    """What `evaluate --json` prints. docs/evaluation.md lists the keys."""
-    scored = [sheet for sheet in sheets if len(sheet.truth)]
-    systems = [_system(name, number, scored, measure, masks, seed) for number, name in enumerate(names)]
+def figures(
+    systems: Sequence[System], levels: Sequence[ScoredItems], measure: Measure, masks: Masks, seed: int
+) -> dict[str, Any]:
+    """What `evaluate --json` prints. docs/evaluation.md lists the keys.
+
+    Args:
+        systems: One or more.
+        levels: PAN's levels, or all patent rows as one.
+        measure: The task's.
+        masks: Slices of the items, which are scored too.
+        seed: The seed of the resampling.
+    """
+    scored = [items for items in levels if len(items.truth)]
+    results = [_scores(system, scored, measure, masks, seed) for system in systems]
     # Sorted within each unit, so that the order of rows in the truth does not change the signature.
     truth = content_hash(
-        [sheet.name, sorted(zip(sheet.units.tolist(), sheet.truth.tolist(), strict=True))] for sheet in scored
+        [items.name, sorted(zip(items.units.tolist(), items.truth.tolist(), strict=True))] for items in scored
     )
     signature = f"{measure.name.lower().replace(' ', '-')}|truth:{truth[:10]}|by:{measure.unit}|boot:{RESAMPLES}"
     result: dict[str, Any] = {"task": "uspppm" if measure is PEARSON else "pan24"}
     if len(systems) == 1:
-        result |= systems[0]
+        result |= results[0]
     else:
-        result |= {"systems": systems, "comparisons": _comparisons(systems, scored, measure, seed)}
+        tests = _comparisons(systems, results, {items.name: [items] for items in scored}, measure, seed)
+        if len(scored) > 1:
+            tests += _comparisons(systems, results, {MEAN: scored}, measure, seed)
+        result |= {"systems": results, "comparisons": tests}
         signature += f"|swaps:{SWAPS}|holm"
+    if any(len(system.runs) > 1 for system in systems):
+        signature += f"|runs:{','.join(str(len(system.runs)) for system in systems)}"
     result["baselines"] = {
-        name: {sheet.name: measure.of(sheet.truth, sheet.baselines[name]) for sheet in scored}
+        name: {items.name: measure.of(items.truth, items.baselines[name]) for items in scored}
         for name in scored[0].baselines
     }
     if measure is PEARSON:
-        result["baseline_mse"] = {
-            name: mean_squared_error(scored[0].truth, v) for name, v in scored[0].baselines.items()
-        }
-    result["coverage"] = {sheet.name: {"scored": len(sheet.truth), "total": sheet.total} for sheet in sheets}
+        (rows,) = scored
+        result["baseline_mse"] = {name: mean_squared_error(rows.truth, own) for name, own in rows.baselines.items()}
+    result["coverage"] = {items.name: {"scored": len(items.truth), "total": items.total} for items in levels}
     result["signature"] = f"{signature}|seed:{seed}|spanscore:{__version__}"
     return result
 
 
 def systems_of(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """Each system's figures in a `result`, whether it has one or several."""
     return list(result.get("systems", [result]))

@@ -1,24 +1,29 @@
-"""The one reader of delimited tables, as programs and spreadsheets save them."""
+"""The one reader and writer of tables: CSV as spreadsheets and programs save it, gzip, Parquet and DataFrames."""
 
 import csv
+import gzip
 import io
+import numbers
 import os
 import re
 import sys
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from spanscore.errors import SpanscoreError, UsageError, bullets
+from spanscore.arguments import require_text
+from spanscore.errors import SpanscoreError, UsageError, bullets, first_line
 from spanscore.io import limits
-from spanscore.io.files import StrPath, write_text
+from spanscore.io.files import StrPath, atomic, write_text
 from spanscore.io.sources import Entry, is_archive, open_source
 from spanscore.io.text import decode
 
 _DELIMITERS = ",;\t"
-_SUFFIXES = (".csv", ".tsv")
+_WRITTEN_SUFFIXES = (".csv", ".csv.gz", ".parquet")
+_SUFFIXES = (*_WRITTEN_SUFFIXES, ".tsv", ".tsv.gz", ".pq")
 _HEADER_WITHIN = 20
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 # What a spreadsheet would run, with any apostrophes before it, so that escaping can be undone.
@@ -35,16 +40,38 @@ class Table:
 
 
 def is_frame(value: object, kind: str = "DataFrame") -> bool:
-    """Whoever has one has imported pandas, so we need not."""
+    """Whether `value` is a pandas DataFrame or, by `kind`, a Series.
+
+    Whoever has one has imported pandas, so we need not.
+    """
     return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
 
 
+def is_table_name(name: str) -> bool:
+    """Whether a file of this name is a table that we can read."""
+    return name.lower().endswith(_SUFFIXES)
+
+
+def names_a_table(output: Path) -> bool:
+    """Whether an `output` is meant as a table, rather than as a folder."""
+    return output.name.lower().endswith(_WRITTEN_SUFFIXES)
+
+
 def is_table(source: Any) -> bool:
-    return is_frame(source) or (os.fspath(source).lower().endswith((".csv", ".tsv")) and not Path(source).is_dir())
+    """Whether to read `source` as a table, where a folder is allowed too.
+
+    A file of another format gets an error there.
+    """
+    if is_frame(source):
+        return True
+    path = Path(source)
+    if path.is_file():
+        return not is_archive(path) and path.suffix.lower() != ".json"
+    return is_table_name(path.name) and not path.is_dir()
 
 
 def number(text: str) -> float | None:
-    """With a decimal point or a decimal comma."""
+    """The number that `text` spells, with a decimal point or a decimal comma, or None."""
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
@@ -53,18 +80,31 @@ def find_table(entries: Sequence[Entry], source: StrPath, preferred: str) -> Ent
     path = Path(source)
     if not path.is_dir() and not is_archive(path):
         return entries[0]
-    tables = [entry for entry in entries if entry.name.lower().endswith(_SUFFIXES)]
-    found = [entry for entry in tables if entry.name.lower() == preferred] or tables
+    tables = [entry for entry in entries if is_table_name(entry.name)]
+    found = [entry for entry in tables if entry.name.lower() == preferred]
+    found = (
+        found or [entry for entry in tables if entry.name.lower().split(".")[0] == preferred.split(".")[0]] or tables
+    )
     if len(found) != 1:
-        listed = f"Give one of these:{bullets(e.where for e in found)}" if found else "It holds no .csv or .tsv file."
+        listed = (
+            f"Give one of these:{bullets(e.where for e in found)}" if found else "It holds no CSV or Parquet table."
+        )
         raise SpanscoreError(f"{path}: found no single {preferred}. {listed}")
     return found[0]
 
 
 def read_table(source: Any, preferred: str, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """Read a file, a folder's or an archive's table, or a DataFrame. The named columns may stand only once."""
+    """Read a table. Column names are put in lower case.
+
+    Args:
+        source: A file, a folder or an archive that holds the table, or a DataFrame.
+        preferred: The name of the file to take where a folder or an archive has several tables.
+        required: Columns that it must have, once each.
+        optional: Columns that it may have, at most once.
+    """
+    header_line = ""
     if is_frame(source):
-        table, top = _frame(source, required), ""
+        table = _of_frame(source, required, optional)
     elif not isinstance(source, str | os.PathLike):
         raise UsageError(f"Give a path or a DataFrame as the table, not {source!r:.60}.")
     else:
@@ -72,24 +112,84 @@ def read_table(source: Any, preferred: str, required: Sequence[str], optional: S
             entry = find_table(entries, source, preferred)
             if entry.name.lower().endswith((".xlsx", ".xls", ".ods")):
                 raise SpanscoreError(f"{entry.where}: is a workbook. Save the sheet as CSV.")
-            lines = io.StringIO(decode(entry.read(limits.TABLE_BYTES), entry.where), newline="").readlines()
-        start, delimiter, header = _header(iter(lines), entry.where, required)
-        table = Table(entry.where, _names(header), _rows(lines, entry.where, start, delimiter, header))
-        top = f", line {start}"
+            data = entry.read(limits.TABLE_BYTES)
+        if data.startswith(b"\x1f\x8b"):
+            data = _gunzipped(data, entry.where)
+        if data.startswith(b"PAR1"):
+            table = _of_parquet(data, entry.where, required, optional)
+        else:
+            lines = io.StringIO(decode(data, entry.where), newline="").readlines()
+            start, delimiter, header = _header(iter(lines), entry.where, required)
+            table = Table(entry.where, _names(header), _rows(lines, entry.where, start, delimiter, header))
+            header_line = f", line {start}"
     if twice := [name for name in (*required, *optional) if table.columns.count(name) > 1]:
-        raise SpanscoreError(f"{table.where}{top}: the column '{twice[0]}' stands twice. Remove one.")
+        raise SpanscoreError(f"{table.where}{header_line}: the column '{twice[0]}' stands twice. Remove one.")
     return table
 
 
-def _frame(frame: Any, required: Sequence[str]) -> Table:
-    labels, named = frame.index, [name for name in frame.index.names if name is not None and name not in frame]
-    frame = frame.reset_index(named) if named else frame
-    names = [str(name).strip().lower() for name in frame.columns]
+def _too_large(where: str) -> SpanscoreError:
+    return SpanscoreError(f"{where}: expands past the limit of {limits.TABLE_BYTES // limits.MB} MB. Split it.")
+
+
+def _gunzipped(data: bytes, where: str) -> bytes:
+    try:
+        expanded = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.TABLE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise SpanscoreError(f"{where}: its gzip compression is damaged: {first_line(error)}.") from error
+    if len(expanded) > limits.TABLE_BYTES:
+        raise _too_large(where)
+    return expanded
+
+
+def _of_parquet(data: bytes, where: str, required: Sequence[str], optional: Sequence[str]) -> Table:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
+        size = sum(file.metadata.row_group(n).total_byte_size for n in range(file.metadata.num_row_groups))
+        # Repeated values are stored once, so the cells count too.
+        if max(size, 4 * file.metadata.num_rows * file.metadata.num_columns) > limits.TABLE_BYTES:
+            raise _too_large(where)
+        table = file.read()
+        columns = {name: table[name].to_pylist() for name in table.column_names if not name.startswith("__index")}
+    except (pyarrow.ArrowException, OSError, KeyError, ValueError) as error:
+        raise SpanscoreError(f"{where}: not a readable Parquet table: {first_line(error)}") from error
+    return _of_values(where, list(columns), enumerate(zip(*columns.values(), strict=True), 1), required, optional)
+
+
+def _of_frame(frame: Any, required: Sequence[str], optional: Sequence[str]) -> Table:
+    labels = frame.index
+    if named := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(named)
+    rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    return _of_values("The DataFrame", list(frame.columns), zip(labels, rows, strict=True), required, optional)
+
+
+def _of_values(
+    where: str,
+    columns: Sequence[Any],
+    rows: Iterable[tuple[Any, Any]],
+    required: Sequence[str],
+    optional: Sequence[str],
+) -> Table:
+    """A table from typed cells. Each of `rows` is its label and its values."""
+    names, used = [str(name).strip().lower() for name in columns], {*required, *optional}
     if lacking := [name for name in required if name not in names]:
-        raise SpanscoreError(f"The DataFrame has no column {', '.join(lacking)}, only {', '.join(names) or 'none'}.")
-    cells = frame.astype(object).where(frame.notna(), "").itertuples(index=False, name=None)
-    rows = (dict(zip(names, (str(cell).strip() for cell in row), strict=True)) for row in cells)
-    return Table("The DataFrame", names, zip((f"row {label}" for label in labels), rows, strict=True))
+        raise SpanscoreError(f"{where} has no column {', '.join(lacking)}, only {', '.join(names) or 'none'}.")
+
+    def as_cell(value: object, name: str, label: object) -> str:
+        if isinstance(value, numbers.Number):
+            return "" if value != value else str(value)  # NaN is a missing cell
+        if name in used and value is not None:
+            require_text(value, f"{where}, row {label}: the {name}")
+        return "" if value is None else str(value).strip()
+
+    cells = (
+        (f"row {label}", {name: as_cell(value, name, label) for name, value in zip(names, values, strict=True)})
+        for label, values in rows
+    )
+    return Table(where, names, cells)
 
 
 def _names(cells: Iterable[str]) -> list[str]:
@@ -156,6 +256,7 @@ def from_text(cell: str) -> str:
 
 
 def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """The CSV of a table, with line feeds."""
     text, lines = io.StringIO(), []
     # The writer quotes a carriage return only if its own lines end in one.
     writer = csv.writer(text, lineterminator="\r\n")
@@ -166,5 +267,41 @@ def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "".join(lines)
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    write_text(path, table_text(header, rows))
+def write_table(
+    path: Path,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    users_text: Sequence[str] = (),
+    digits: int | None = None,
+) -> None:
+    """Write a table as Parquet, gzipped CSV or CSV, by the end of its name.
+
+    Args:
+        path: The file.
+        header: The columns' names.
+        rows: The cells.
+        users_text: The columns that hold a user's text. In CSV, they are escaped so that a spreadsheet does not run
+            them.
+        digits: The decimals of floats in CSV. By default, all that they have.
+    """
+    name = path.name.lower()
+    if name.endswith(".parquet"):
+        import pyarrow
+        import pyarrow.parquet
+
+        with atomic(path) as scratch:
+            records = [dict(zip(header, row, strict=True)) for row in rows]
+            pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), scratch)
+        return
+
+    def shown(column: str, value: object) -> object:
+        if column in users_text:
+            return as_text(str(value))
+        return f"{value:.{digits}f}" if isinstance(value, float) and digits is not None else value
+
+    text = table_text(header, (list(map(shown, header, row)) for row in rows))
+    if name.endswith(".gz"):
+        with atomic(path) as scratch:
+            scratch.write_bytes(gzip.compress(text.encode(errors="backslashreplace"), mtime=0))
+    else:
+        write_text(path, text)

@@ -6,8 +6,11 @@ claim_evaluator()
 
 from pan24.auditing import audit
 from pan24.blending import blend
-from pan24.model import Model, load, models
-from pan24.prediction import bundle, detect, explain, predict, score
+from pan24.composing import compose
+from pan24.detecting import detect
+from pan24.listing import models
+from pan24.model import Model, load
+from pan24.prediction import bundle, explain, predict, score
 from pan24.solutions import baseline, verify
 from pan24.training import train
 
@@ -17,6 +20,7 @@ __all__ = [
     "baseline",
     "blend",
     "bundle",
+    "compose",
     "detect",
     "explain",
     "load",

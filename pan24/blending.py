@@ -1,6 +1,7 @@
 """Blending models into a model, and tables of probabilities into a table or into solutions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,55 +11,74 @@ from evaluator.metrics import Floats
 from evaluator.pan import probabilities as tables
 from evaluator.pan.corpus import Document, read_corpus
 from evaluator.pan.layout import SOLUTION
-from evaluator.pan.probabilities import THRESHOLD, Probabilities
-from evaluator.tables import is_table
-from pan24.jobs import mean_f1
+from evaluator.pan.probabilities import THRESHOLD, DocumentName, Prediction, Probabilities
+from evaluator.tables import is_table, names_a_table
+from pan24.jobs import mean_f1, units_of, unseen
 from pan24.model import Model
 from pan24.recipe import TASK
 from pan24.solutions import read_problems, write_solutions
 from spanscore.arguments import checked
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.inference.runtime import Runtime
-from spanscore.io.files import StrPath, require_ours, require_writable_file, write_text
+from spanscore.io.files import StrPath, write_text
+from spanscore.io.outputs import require_writable_file, require_writable_folder
 from spanscore.io.sources import open_source
 from spanscore.recipe import Share
 from spanscore.store import blends
 from spanscore.store.manifest import Manifest
+from spanscore.store.seen import Seen, held_out_note
 
-Key = tuple[str | None, str]
+# A model or a table, with the name that the user gave it.
+Input = tuple[StrPath, Model | Probabilities]
 
 
-def _columns(
-    members: Sequence[Model | Probabilities], names: Sequence[StrPath], texts: dict[Key, Sequence[str]]
-) -> Floats:
-    """[boundaries, members]: what each says of `texts`."""
-    columns = []
-    for member, name in zip(members, names, strict=True):
+def _columns(inputs: Sequence[Input], texts: Mapping[DocumentName, Sequence[str]]) -> tuple[Floats, Floats]:
+    """What each input predicts for `texts`: [boundaries, inputs] probabilities, and thresholds of the same shape."""
+    probabilities, thresholds = [], []
+    for name, member in inputs:
         if isinstance(member, Model):
-            found = [
-                own.probabilities for own in member.predictions(list(texts.values()), [level for level, _ in texts])
-            ]
+            found = member.predictions(list(texts.values()), [level for level, _ in texts])
         else:
-            found = [member.get(key, []) for key in texts]
-        for (level, problem), values in zip(texts, found, strict=True):
-            if len(values) != (wanted := max(len(texts[level, problem]) - 1, 0)):
+            found = [member.get(key, Prediction([], THRESHOLD)) for key in texts]
+        for ((level, problem), lines), own in zip(texts.items(), found, strict=True):
+            if len(own.probabilities) != (wanted := max(len(lines) - 1, 0)):
                 raise SpanscoreError(
-                    f"{name}: has {len(values)} probabilities for problem {problem} of {level or 'no level'}, "
-                    f"not {wanted}."
+                    f"{name}: has {len(own.probabilities)} probabilities for problem {problem} of "
+                    f"{level or 'no level'}, not {wanted}."
                 )
-        columns.append([value for values in found for value in values])
-    return np.array(columns).T
+        probabilities.append([value for own in found for value in own.probabilities])
+        thresholds.append([own.threshold for own in found for _ in own.probabilities])
+    return np.array(probabilities).T, np.array(thresholds).T
 
 
-def _fitted(
-    predictions: Floats, documents: Sequence[Document], weights: Floats | None, cut: float
+def _scored(
+    inputs: Sequence[Input], documents: Sequence[Document], given: Floats | None, threshold: float | None
 ) -> tuple[Floats, dict[str, Any]]:
+    """The weights, `given` or else fitted on `documents`, and the blend's and each input's macro-F1 on them."""
+    probabilities, thresholds = _columns(inputs, {(d.level, d.problem): d.paragraphs for d in documents})
+    margins = probabilities - (thresholds if threshold is None else threshold)
     truth = np.array([change for document in documents for change in document.changes], dtype=float)
     owners = [number for number, document in enumerate(documents) for _ in document.changes]
-    shares, blended = blends.weighed(predictions, truth, owners, weights)
-    each = [mean_f1(documents, column > cut) for column in predictions.T]
-    scores = {"macro_f1": mean_f1(documents, blended > cut), "pairs": len(truth)}
-    return shares, scores | {"models": dict(zip(blends.labels(len(each)), each, strict=True))}
+    weights, for_scoring = blends.weights_to_use_and_score(probabilities, truth, owners, given)
+    each = [mean_f1(documents, column > 0) for column in margins.T]
+    return weights, {
+        "macro_f1": mean_f1(documents, (margins * for_scoring).sum(1) > 0),
+        "pairs": len(truth),
+        "models": dict(zip(blends.labels(len(each)), each, strict=True)),
+    }
+
+
+def _blended(
+    inputs: Sequence[Input], texts: Mapping[DocumentName, Sequence[str]], weights: Floats, threshold: float | None
+) -> Probabilities:
+    probabilities, thresholds = _columns(inputs, texts)
+    stream = zip((probabilities @ weights).clip(0, 1).tolist(), (thresholds @ weights).clip(0, 1).tolist(), strict=True)
+    blended = {}
+    for name, lines in texts.items():
+        own = list(islice(stream, len(lines[1:])))
+        mean_threshold = own[0][1] if own else THRESHOLD
+        blended[name] = Prediction([value for value, _ in own], mean_threshold if threshold is None else threshold)
+    return blended
 
 
 @checked
@@ -76,73 +96,96 @@ def blend(
     device: str = "auto",
     force: bool = False,
 ) -> dict[str, Any]:
-    """Blend models, `--probabilities` files or both, and return the weights and any held-out scores.
+    """Blend models, tables of `--probabilities`, or both.
 
-    Models alone give a model folder. With a file, or a `source` to predict, `output` gets the solutions or, if it
-    ends in `.csv`, the probabilities. Without `weights` they are fitted on `truth`, or else equal.
+    Args:
+        models: Shipped models' names, model folders and tables.
+        output: For models alone, a new model folder. With a table or a `source`, the folder of solutions or, if it
+            ends in `.csv` or `.parquet`, a table of probabilities.
+        weights: One number for each. Without them, they are fitted on `truth`, or else equal.
+        truth: Labelled documents. Those that one of the models has seen are left out.
+        source: The documents to predict.
+        split: The split of `truth` and `source`.
+        level: Picks one level, or names the level of flat files.
+        threshold: Replaces the weighted mean of the inputs' own thresholds.
+        keep_blank_lines: Counts every line feed as a boundary.
+        device: `auto`, `cpu`, `cuda[:N]` or `mps`.
+        force: Allows replacing a table that is not an earlier output.
+
+    Returns:
+        The `weights` and, with `truth`, the held-out scores.
     """
-    target, cut = Path(output), THRESHOLD if threshold is None else threshold
-    members = [tables.read_probabilities(m) if is_table(m) else Model(m, Runtime(device)) for m in models]
-    opened, files = [m for m in members if isinstance(m, Model)], [m for m in members if not isinstance(m, Model)]
+    target = Path(output)
+    inputs: list[Input] = [
+        (m, tables.read_probabilities(m) if is_table(m) else Model(m, Runtime(device)).with_members("be blended"))
+        for m in models
+    ]
+    opened = [member for _, member in inputs if isinstance(member, Model)]
+    files = [member for _, member in inputs if not isinstance(member, Model)]
     as_model = not files and source is None
-    if len(members) < 1 + (not files):
+    as_table = not as_model and names_a_table(target)
+    if not files and len(opened) < 2:
         raise UsageError("A blend needs at least two models, or a file of probabilities.")
     if as_model and threshold is not None:
         raise UsageError("A blended model has its members' thresholds. Give --threshold to `pan24 predict`.")
     if opened and files and source is None:
         raise UsageError("To blend models with files, give the documents that the files predict with -i.")
-    if as_table := not as_model and target.suffix.lower() == ".csv":
-        require_writable_file(target, map(Path, models))
-        require_ours(target, tables.OURS, force=force)
+    if len({model.unit for model in opened}) > 1:
+        raise SpanscoreError("One of these models reads paragraphs and another sentences. Blend models of one kind.")
+    if as_table:
+        require_writable_file(target, [*models, *filter(None, [truth, source])], force=force)
+    else:
+        require_writable_folder(target)
 
-    shares, scores = None if weights is None else blends.fixed_weights(weights, len(members)), dict[str, Any]()
+    shares = None if weights is None else blends.fixed_weights(weights, len(inputs))
+    scores: dict[str, Any] = {}
+    fitted_on = Seen()
     if truth is not None:
         with open_source(truth) as entries:
             documents = read_corpus(entries, truth, split=split, level=level, keep_blank_lines=keep_blank_lines)
         documents = [d for d in documents if d.changes and (not files or (d.level, d.problem) in files[0])]
         if not documents:
             raise SpanscoreError(f"{truth}: has no document that the predictions cover.")
-        held_out = _columns(members, models, {(d.level, d.problem): d.paragraphs for d in documents})
-        shares, scores = _fitted(held_out, documents, shares, cut)
-    shares = np.full(len(members), 1 / len(members)) if shares is None else shares
-    scores |= blends.described(shares, fitted=weights is None and truth is not None)
-    if as_model:
-        if len({model.unit for model in opened}) > 1:
+        seen = Seen.union(model.seen() for model in opened)
+        usable = unseen(documents, seen)
+        if not usable and shares is None:
             raise SpanscoreError(
-                "One of these models reads paragraphs and another sentences. Blend models of one kind."
+                f"{truth}: a model has seen all of its documents in training. Give others, or --weights."
             )
-        data = {key: value for model in opened for key, value in model.manifest.data.items() if key.endswith("/train")}
-        with blends.written(
-            [(m.folder, m.manifest) for m in opened], shares, target, Manifest(TASK, None, None, data, scores=scores)
-        ):
-            return scores
+        if shares is None:
+            fitted_on = Seen.of(units_of(usable))
+        if usable:
+            shares, scores = _scored(inputs, usable, shares, threshold)
+        if note := held_out_note(len(documents), len(usable), "documents", complete=seen.complete):
+            scores["note"] = note
+    if shares is None:
+        shares = np.full(len(inputs), 1 / len(inputs))
+    scores |= blends.described(shares, fitted=weights is None and truth is not None)
 
-    problems = (
-        None
-        if source is None
-        else read_problems(
-            source,
-            target.parent if as_table else target,
-            split=split,
-            level=level,
-            keep_blank_lines=keep_blank_lines,
-            keep_going=False,
+    if as_model:
+        data = {key: value for model in opened for key, value in model.manifest.data.items() if key.endswith("/train")}
+        sources = [(model.folder, model.manifest) for model in opened]
+        with blends.writing_blend(sources, shares, fitted_on, target, Manifest(TASK, None, None, data, scores=scores)):
+            return scores
+    problems = None
+    if source is None:
+        # Only the number of each document's lines is known, and needed.
+        texts = {name: [""] * (len(own.probabilities) + 1) for file in files for name, own in file.items()}
+    else:
+        folder = target.parent if as_table else target
+        problems = read_problems(
+            source, folder, split=split, level=level, keep_blank_lines=keep_blank_lines, keep_going=False
         )
-    )
-    texts: dict[Key, Sequence[str]] = {key: [""] * (len(values) + 1) for file in files for key, values in file.items()}
-    texts = {problem.key: problem.paragraphs for problem in problems.readable} if problems else texts
-    stream = iter((_columns(members, models, texts) @ shares).clip(0, 1).tolist())
-    blended = {key: [next(stream) for _ in paragraphs[1:]] for key, paragraphs in texts.items()}
-    answers = [[int(value > cut) for value in values] for values in blended.values()]
-    if as_table:
-        if problems and problems.faults:
+        if as_table and problems.faults:
             raise SpanscoreError(problems.faults[0])
+        texts = {problem.key: problem.paragraphs for problem in problems.readable}
+    blended = _blended(inputs, texts, shares, threshold)
+    if as_table:
         tables.write_probabilities(target, blended)
     elif problems:
-        write_solutions(problems, answers, target)
+        write_solutions(problems, (prediction.changes for prediction in blended.values()), target)
     else:
-        for (own_level, problem), changes in zip(blended, answers, strict=True):
-            write_text(
-                target / (own_level or "") / SOLUTION.name(problem), tables.solution_text(changes), durable=False
-            )
+        for (own_level, problem), prediction in blended.items():
+            path = target / (own_level or "") / SOLUTION.name(problem)
+            write_text(path, tables.solution_text(prediction.changes), durable=False)
     return scores

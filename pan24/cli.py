@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,17 @@ import click
 from click.core import ParameterSource
 
 import pan24
-from evaluator.cli import blank_lines_option, level_option, split_option, year_option
-from pan24.detection.authors import for_terminal
+from evaluator.cli import blank_lines_option, level_option, show_models, split_option, year_option
+from evaluator.pan.layout import LEVELS
+from pan24.composing import SENTENCE_ENCODER
+from pan24.composition.joins import KINDS
+from pan24.detection.terminal import terminal_lines
 from pan24.tira import rehearsal, submission
 from spanscore import cli
 from spanscore.cli import PATH
+from spanscore.hardware.memory import keep_freed_memory
 from spanscore.io.text import figure
+from spanscore.store.card import held_out_sentence
 
 _INPUT_VARIABLES = ["inputDataset", "TIRA_INPUT_DATASET"]
 _OUTPUT_VARIABLES = ["outputDir", "TIRA_OUTPUT_DIR"]
@@ -54,7 +60,7 @@ _folders = cli.options(
     blank_lines_option,
 )
 _keep_going = click.option("--keep-going", is_flag=True, help="Give an unreadable document an all-0 answer.")
-_threshold = click.option("--threshold", type=click.FloatRange(0, 1), help="Call a change above this probability.")
+_threshold = click.option("--threshold", type=click.FloatRange(0, 1), help="Predict a change above this probability.")
 _model = cli.model_option("PAN24_MODEL")
 
 
@@ -70,11 +76,12 @@ def main() -> None:
 @main.command()
 @_folders
 @_model
-@click.option("--probabilities", type=PATH, help="Also write level,problem,boundary,probability to this CSV file.")
+@click.option("--probabilities", type=PATH, help="Also write each boundary's probability to this CSV or Parquet file.")
 @_threshold
 @cli.force_option
 @click.option("--stacker/--no-stacker", default=True, help="Without it, the encoders answer alone.")
 @click.option("--ignore-level", is_flag=True, help="Do not tell the model which level a document is of.")
+@click.option("--fingerprint", metavar="HASH", help="Fail unless the model has this hash, as `pan24 tira` prints it.")
 @_keep_going
 @cli.device_option
 @cli.batch_tokens_option
@@ -82,7 +89,7 @@ def main() -> None:
 @cli.precision_option
 def predict(**arguments: Any) -> None:
     """Write a solution for every problem."""
-    click.echo(f"Wrote {pan24.predict(**arguments):,} solutions to {arguments['output']}")
+    cli.echo(f"Wrote {pan24.predict(**arguments):,} solutions to {arguments['output']}")
 
 
 @main.command()
@@ -91,14 +98,12 @@ def predict(**arguments: Any) -> None:
 @blank_lines_option
 def train(**arguments: Any) -> None:
     """Train a model, by default one for each level."""
-    for name, scores in cli.trained(pan24.train, arguments).items():
-        if scores["macro_f1"] is None:
-            click.echo(f"{name}: trained, with nothing held out")
-            continue
-        caveat = ", which also chose the epoch" if scores["chose_the_epoch"] else ""
-        click.echo(f"{name}: macro-F1 {figure(scores['macro_f1'])} on {scores['on']}{caveat}")
-        for level, value in scores.get("by_level", {}).items():
-            click.echo(f"  {level}: {figure(value)}")
+    keep_freed_memory()
+    cli.show_training(pan24.train(**arguments), _training_lines)
+
+
+def _training_lines(scores: Mapping[str, Any]) -> Iterator[str]:
+    return (f"{name}: {held_out_sentence(own)}" for name, own in scores.items())
 
 
 @main.command()
@@ -108,14 +113,14 @@ def train(**arguments: Any) -> None:
 @_keep_going
 def baseline(**arguments: Any) -> None:
     """Write solutions that need no model."""
-    click.echo(f"Wrote {pan24.baseline(**arguments):,} solutions to {arguments['output']}")
+    cli.echo(f"Wrote {pan24.baseline(**arguments):,} solutions to {arguments['output']}")
 
 
 @main.command()
 @_folders
 def verify(**arguments: Any) -> None:
     """Check the presence, length and values of every solution."""
-    click.echo(f"OK: {pan24.verify(**arguments):,} solutions")
+    cli.echo(f"OK: {pan24.verify(**arguments):,} solutions")
 
 
 @main.command()
@@ -129,24 +134,54 @@ def verify(**arguments: Any) -> None:
 def explain(**arguments: Any) -> None:
     """Show one document with its predicted changes."""
     pan24.explain(**arguments)
-    click.echo(f"Wrote {arguments['output']}")
+    cli.echo(f"Wrote {arguments['output']}")
 
 
 @main.command()
 @click.argument("source", metavar="FILE|DIR|-")
-@click.option("-m", "--model", envvar="PAN24_MODEL", metavar="MODEL", help="[default: the shipped one for the unit]")
+@click.option(
+    "-m", "--model", envvar="PAN24_MODEL", metavar="MODEL", help="[default: prose, or sentences for that unit]"
+)
 @click.option("--unit", type=click.Choice(["paragraph", "sentence"]), help="Where an author may change.")
+@click.option("--known", type=PATH, help="A file or folder of writing that is surely the author's, to compare with.")
+@click.option(
+    "--false-alarms",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="RATE",
+    help="The share of one author's texts in which a change may be found.  [default: 0.05, or your model's own]",
+)
 @cli.json_option
-@click.option("--html", type=PATH, help="Also write the segments to this page.")
+@click.option("--html", type=PATH, help="Also write the results to this page.")
 @cli.device_option
 @cli.force_option
 def detect(as_json: bool, **arguments: Any) -> None:
-    """Find the authors in text, Markdown, Word or PDF files."""
+    """Find the authors in text, Markdown, HTML, Word, OpenDocument or PDF files."""
     results = pan24.detect(**arguments)
     read = [result for result in results if "error" not in result]
-    click.echo(json.dumps(results, indent=1) if as_json else "\n".join(for_terminal(read)))
+    for line, style in [(json.dumps(results, indent=1), {})] if as_json else terminal_lines(read):
+        cli.echo(line, **style)
     if len(read) < len(results):
         raise click.ClickException("\n".join(result["error"] for result in results[len(read) :]))
+
+
+@main.command()
+@click.argument("corpus", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", required=True, type=PATH, help="A new folder for the documents.")
+@click.option("--unit", type=click.Choice(["paragraph", "sentence"]), default="paragraph", help="What a line is.")
+@click.option("--difficulty", type=click.Choice(LEVELS), help="The harder, the nearer in subject.  [default: all]")
+@click.option("--documents", type=click.IntRange(1), default=1000, help="Training documents of each level and genre.")
+@click.option("--kind", "kinds", multiple=True, type=click.Choice(list(KINDS)), help="Only documents of this kind.")
+@click.option("--reorder", is_flag=True, help="Put long sentences in a new order, as in PAN 2026.")
+@click.option("--encoder", default=SENTENCE_ENCODER, help="The sentence encoder that --reorder goes by.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="The same seed gives the same documents.")
+@cli.device_option
+def compose(**arguments: Any) -> None:
+    """Build labelled documents from texts by known authors.
+
+    A CORPUS is JSON Lines, a folder with a folder of documents for each author, or a data set of PAN.
+    """
+    for folder, count in pan24.compose(**arguments).items():
+        cli.echo(f"Wrote {count:,} documents to {arguments['output'] / folder}")
 
 
 @main.command()
@@ -160,23 +195,25 @@ def blend(**arguments: Any) -> None:
     scores = pan24.blend(**arguments)
     for model, (label, weight) in zip(arguments["models"], scores["weights"].items(), strict=True):
         own = f", macro-F1 {figure(scores['models'][label])}" if "models" in scores else ""
-        click.echo(f"{model}: weight {weight:.3f}{own}")
+        cli.echo(f"{model}: weight {weight:.3f}{own}")
     if "macro_f1" in scores:
-        how = ", each scored with weights fitted on other documents" * scores["fitted"]
-        click.echo(f"Blend: macro-F1 {figure(scores['macro_f1'])} on {scores['pairs']:,} pairs{how}")
-    click.echo(f"Wrote {arguments['output']}")
+        how = ", each scored with weights fitted on other documents" if scores["fitted"] else ""
+        cli.echo(f"Blend: macro-F1 {figure(scores['macro_f1'])} on {scores['pairs']:,} pairs{how}")
+    if "note" in scores:
+        cli.echo(scores["note"])
+    cli.echo(f"Wrote {arguments['output']}")
 
 
 @main.command()
+@click.argument("folders", nargs=-1, metavar="[FOLDER]...")
 @cli.json_option
-def models(as_json: bool) -> None:
-    """List the shipped models."""
-    cli.show_models(pan24.models(), as_json=as_json)
+def models(folders: tuple[str, ...], as_json: bool) -> None:
+    """List the shipped models, or compare the runs in some model folders."""
+    show_models(pan24.models(folders), as_json=as_json)
 
 
 @main.command()
 @cli.audit_options
-@click.option("--against", type=PATH, help="Documents of any year: count their lines that the training data holds.")
 @split_option
 @blank_lines_option
 def audit(as_json: bool, **arguments: Any) -> None:
@@ -188,7 +225,7 @@ def audit(as_json: bool, **arguments: Any) -> None:
 @cli.bundle_options
 def bundle(model: str, output: Path) -> None:
     """Copy a model with its base encoders, so that it needs no network."""
-    click.echo(f"Wrote {pan24.bundle(model, output)}")
+    cli.echo(f"Wrote {pan24.bundle(model, output)}")
 
 
 @main.command()
@@ -211,19 +248,24 @@ def tira(
     **edition: Any,
 ) -> None:
     """Check what a TIRA submission needs, and print its commands."""
-    chosen = click.get_current_context().get_parameter_source("model") is not ParameterSource.DEFAULT
-    model = model if chosen else submission.shipped_for(edition["year"])
+    described = submission.Submission.read(checkout)
+    year = edition["year"] or described.year
+    if click.get_current_context().get_parameter_source("model") is ParameterSource.DEFAULT:
+        model = described.chosen_model(checkout) or submission.shipped_for(year)
     if rehearse:
-        count = rehearsal.rehearse(checkout, source, model, split, level, edition["year"])
-        click.echo(f"OK: {count:,} solutions pass our verifier and TIRA's format check")
+        count = rehearsal.rehearse(checkout, source, model, split, level, year)
+        cli.echo(f"OK: {count:,} solutions pass our verifier and TIRA's format check")
         return
     if source or split or level:
         raise click.UsageError("-i, --split and --level are for --rehearse.")
-    described, engine = submission.Submission.read(checkout).of(**edition), submission.working_engine()
-    needs = submission.needs(checkout, model, engine)
+    described, engine = described.of(**edition), submission.working_engine()
+    needs = submission.needs(checkout, model, engine, year)
     for need in needs:
-        click.echo(f"# {need.name}: {f'NOT READY. {need.fault}' if need.fault else 'ok'}".replace("\n", "\n#"))
-    for purpose, lines in submission.commands(described, checkout, model, engine or "docker").items():
-        click.echo("\n".join(["", f"# {purpose}", *lines]))
+        cli.echo(f"# {need.name}: {f'NOT READY. {need.fault}' if need.fault else 'ok'}".replace("\n", "\n#"))
+    if not any(need.fault for need in needs if need.name == "model"):
+        if advice := submission.rebuild_advice(described, checkout, model):
+            cli.echo(f"# {advice}")
+        for purpose, lines in submission.commands(described, checkout, model, engine or "docker").items():
+            cli.echo("\n".join(["", f"# {purpose}", *lines]))
     if unmet := [need.name for need in needs if need.fault]:
         raise click.ClickException(f"Not ready to submit: {', '.join(unmet)}.")

@@ -1,8 +1,10 @@
-"""Knowledge distillation (Hinton et al., 2015): a teacher's labels for a student's documents."""
+"""Knowledge distillation (Hinton et al., 2015): a teacher's soft labels for a student's documents."""
 
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+
+import numpy as np
 
 from evaluator.pan.corpus import Document, runs
 from pan24.layouts.base import Labelled
@@ -10,10 +12,11 @@ from pan24.model import Model
 from pan24.recipe import Recipe
 from spanscore.io.files import content_hash
 from spanscore.seeding import derive, shuffled
+from spanscore.store.seen import seen_by
 from spanscore.training.jobs import RunOptions
 from spanscore.training.teacher import TeacherScores
 
-# A level, if it is known, and paragraphs.
+# A document's level, if it is known, and its paragraphs.
 Unlabelled = tuple[str | None, list[str]]
 
 
@@ -23,27 +26,48 @@ def rearranged(document: Document, seed: int) -> list[str]:
     return [text for run in shuffled(mixed, seed) for text in run]
 
 
-class Lessons:
-    """The teacher is the model's members. Its stacker has seen the documents' truth too closely to teach."""
+class Teacher:
+    """A model whose members give soft labels. Its stacker is not used, since it has fitted the true labels too closely.
 
-    def __init__(self, teacher: Model, unlabelled: Sequence[Unlabelled], output: Path, options: RunOptions) -> None:
-        self.teacher, self.unlabelled = teacher, unlabelled
-        self.hashes = {"teacher": teacher.manifest.fingerprint()}
-        self.hashes |= {"unlabelled": content_hash(unlabelled)} if unlabelled else {}
+    Args:
+        model: The teacher.
+        unlabelled: Further documents for it to label.
+        output: The student's folder, in which its scores are kept.
+        options: The student's run, whose time limit it keeps.
+
+    Attributes:
+        hashes: What the student's manifest records of it.
+        seen: What its members have trained on, which its labels pass on to the student.
+    """
+
+    def __init__(self, model: Model, unlabelled: Sequence[Unlabelled], output: Path, options: RunOptions) -> None:
+        self.model, self.unlabelled = model, unlabelled
+        self.hashes = {"teacher": model.manifest.fingerprint()}
+        if unlabelled:
+            self.hashes["unlabelled"] = content_hash(unlabelled)
+        self.seen = seen_by(model.folder, model.manifest, model.manifest.all_members)
         self._scores = TeacherScores(output, self.hashes["teacher"], options)
 
     def _score(self, documents: list[Unlabelled]) -> list[list[float]]:
-        found = self.teacher.load().member_scores([texts for _, texts in documents], [level for level, _ in documents])
-        stream = iter(found.tolist())
-        return [list(islice(stream, len(texts[1:]))) for _, texts in documents]
+        levels, texts = [level for level, _ in documents], [lines for _, lines in documents]
+        models = self.model.load().manifest.models
+        scores = [self.model.member_scores(model.members, texts, levels, warn=False) for model in models]
+        weights = [[model.weight_on(level) for level, lines in documents for _ in lines[1:]] for model in models]
+        stream = iter(np.average(scores, axis=0, weights=weights).tolist())
+        return [list(islice(stream, len(lines[1:]))) for lines in texts]
 
-    def of(self, documents: Sequence[Document], recipe: Recipe, route: str | None, epoch: int) -> list[Labelled]:
-        """An epoch: `documents` with softened labels, one rearranged copy of them, and the unlabelled ones."""
-        extra = [(level, texts) for level, texts in self.unlabelled if route is None or level in (route, None)]
+    def soft_labels(
+        self, documents: Sequence[Document], unlabelled: Sequence[Unlabelled], recipe: Recipe, epoch: int
+    ) -> list[Labelled]:
+        """One epoch of the student's `recipe`.
+
+        It has `documents`, with their labels moved towards the teacher's scores, and then, with the teacher's scores
+        alone, the `unlabelled` documents and one rearranged copy of `documents`.
+        """
+        extra = list(unlabelled)
         if recipe.teacher_copies:
             seed = derive(recipe.seed, "copy", epoch % recipe.teacher_copies)
             extra += [(d.level, rearranged(d, derive(seed, d.problem))) for d in documents]
-        extra = [(level or route, texts) for level, texts in extra]
         own = [(document.level, list(document.paragraphs)) for document in documents]
         scores, share = self._scores.of(own + extra, self._score), recipe.teacher_weight
         softened = [

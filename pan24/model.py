@@ -1,111 +1,135 @@
-"""The loaded model: from documents to probabilities, through the members and then any stacker."""
+"""The loaded model: from documents to probabilities. Its members score first, and then any stacker combines them."""
 
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
-from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from functools import cached_property, partial
+from itertools import islice, pairwise
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from evaluator.metrics import Floats
 from evaluator.pan.documents import DocumentReader, boundaries
 from evaluator.pan.layout import LEVELS
-from evaluator.pan.probabilities import THRESHOLD
+from evaluator.pan.probabilities import THRESHOLD, Prediction
 from evaluator.tables import is_frame
-from pan24.detection.authors import find_authors
+from pan24.detection.authors import find_authors, units_of
 from pan24.detection.calibration import Calibration
-from pan24.detection.reading import Text, of_markdown, of_plain_text
+from pan24.detection.known import KnownWriting
+from pan24.detection.methods import Judge, Method, Neighbours, Passages
 from pan24.layouts import layout_of
-from pan24.recipe import SHIPPED, TASK, Recipe
-from spanscore.arguments import checked
+from pan24.layouts.base import Layout
+from pan24.passages.detector import Detector
+from pan24.passages.storage import load_detector
+from pan24.reading.files import of_markdown, of_plain_text
+from pan24.recipe import SHIPPED, TASK, Rate, Recipe
+from spanscore.arguments import checked, require_text
 from spanscore.errors import SpanscoreError, UsageError, suggestion
-from spanscore.inference.ensemble import Ensemble
+from spanscore.inference.ensemble import Ensemble, served_by, weighted_mean
 from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath
+from spanscore.io.progress import overall_progress
+from spanscore.plan import total_weight
 from spanscore.recipe import Count
-from spanscore.store.catalogue import listing
-from spanscore.store.manifest import Member, Stage, weight_of
+from spanscore.store.catalogue import names
+from spanscore.store.folders import read_manifest
+from spanscore.store.manifest import MANIFEST, Member, WholeModel
 
 if TYPE_CHECKING:
     from pan24.stacker.prediction import LoadedStacker
-    from spanscore.model.network import SpanModel
 
 log = logging.getLogger(__name__)
 
+# Each document as its lines, which are paragraphs or sentences, and each one's level, or None.
+Documents = Sequence[Sequence[str]]
+Levels = Sequence[str | None]
+
+# The shipped model for `detect`, and the rate of false alarms that all shipped models keep to by default.
+PROSE, FALSE_ALARMS = "prose", 0.05
+_SHIPPED_LANGUAGES = ["en"]
+
 _INNER_SENTENCE_END = re.compile(r"[a-z][.!?]\W? +[A-Z]")
-# Of PAN's paragraphs, most have several sentences. So many with one each are sentences.
-_TELLING_LINES, _SINGLE_SHARE = 8, 0.9
-
-
-class Prediction(NamedTuple):
-    """The probability of a change at each boundary of a document, and the one above which it is called."""
-
-    probabilities: list[float]
-    threshold: float
-
-    @property
-    def changes(self) -> list[int]:
-        return [int(value > self.threshold) for value in self.probabilities]
+# Most of PAN's paragraphs have several sentences. Of this many lines or more, so large a share with one are sentences.
+_ENOUGH_LINES, _SINGLE_SENTENCE_SHARE = 8, 0.9
 
 
 class Model(Ensemble[Recipe]):
     """A style change model. `pan24.load` gives one."""
 
     task, shipped, recipe_type = TASK, SHIPPED, Recipe
-
-    def __init__(self, model: StrPath, runtime: Runtime | None = None, *, finished: bool = True) -> None:
-        super().__init__(model, runtime)
-        manifest, recipe = self.manifest, self.manifest.recipe or {}
-        lacking = bool(recipe.get("topic_encoder")) and not manifest.stages
-        if finished and lacking:
-            raise SpanscoreError(
-                f"{self.folder}: training has not finished. Run the same `{TASK} train` command to resume."
-            )
-        self._stackers: dict[str, LoadedStacker] = {}
-
-    def stacker(self, stage: Stage) -> "LoadedStacker":
-        from pan24.stacker.prediction import LoadedStacker
-
-        if stage.name not in self._stackers:
-            self._stackers[stage.name] = LoadedStacker(
-                self.folder, self.manifest, stage, self.recipe_of(stage), self.runtime
-            )
-        return self._stackers[stage.name]
+    repeated_share = 0.1
 
     @cached_property
+    def _stackers(self) -> dict[str, "LoadedStacker"]:
+        return {}
+
+    def stacker_of(self, model: WholeModel) -> "LoadedStacker | None":
+        """The stacker of one of `manifest.models`, which stays loaded, or None if it has none."""
+        if model.stacker is None:
+            return None
+        from pan24.stacker.prediction import LoadedStacker
+        from pan24.stacker.storage import load_stacker
+
+        name = model.stacker.name
+        if name not in self._stackers:
+            with self.runtime.loading():
+                stacker, topics = load_stacker(self.folder, self.manifest, model.stacker, self.recipe_of(model))
+            self.runtime.place(topics.model, str(self.folder / name))
+            self._stackers[name] = LoadedStacker(stacker, topics, self.runtime.batch_tokens)
+        return self._stackers[name]
+
+    @cached_property
+    def detector(self) -> Detector | None:
+        """Its passage detector, if it has that in place of encoders."""
+        record = self.manifest.detector
+        return load_detector(self.folder, self.manifest, record) if record else None
+
+    @cached_property
+    def _own_recipe(self) -> Recipe:
+        """Of a blend, its first model's."""
+        return Recipe.from_dict(self.manifest.recipe or self.manifest.blend[0].recipe, str(self.folder / MANIFEST))
+
+    @property
     def unit(self) -> str:
         """What a line of its input is: a `paragraph` or a `sentence`."""
-        return self.recipe_of(self.manifest.members[0]).unit
+        return self._own_recipe.unit
 
     @property
     def levels(self) -> list[str]:
         """The levels that it was trained on."""
-        routes = {member.route for member in self.manifest.members}
-        return [level for level in LEVELS if level in routes or f"{level}/train" in self.manifest.data]
+        own = {member.level for member in self.manifest.all_members}
+        return [level for level in LEVELS if level in own or f"{level}/train" in self.manifest.data]
 
     @property
     def thresholds(self) -> dict[str | None, float]:
-        """By level, the probability above which a change is called. Without a level, the cut lies among these."""
-        cuts = {}
-        for level in self.levels or [None]:  # type: ignore[list-item]
-            branches = [(stage, weight_of(members, level)) for stage, members in self._branches(stacker=True)]
-            own = [self.stacker(stage).threshold(level) if stage else THRESHOLD for stage, _ in branches]
-            cuts[level] = float(np.average(own, weights=[weight for _, weight in branches]))
-        return cuts  # type: ignore[return-value]
+        """By level, the probability above which a change is predicted. With no level, it lies among these."""
+        if self.manifest.detector:
+            return dict.fromkeys(self.levels or (None,), THRESHOLD)
+        thresholds: dict[str | None, float] = {}
+        for level in self.levels or (None,):
+            stackers = [self.stacker_of(model) for model in self.manifest.models]
+            own = [stacker.threshold(level) if stacker else THRESHOLD for stacker in stackers]
+            thresholds[level] = float(np.average(own, weights=[m.weight_on(level) for m in self.manifest.models]))
+        return thresholds
 
     @checked
     def score(self, documents: Any, *, level: str | None = None, keep_blank_lines: bool = False) -> Any:
         """For each text, the probability that the author changes between each line and the next.
 
-        A Series, or a DataFrame with a column `text` and perhaps `level`, gives a Series on its index.
+        Args:
+            documents: A list or Series of texts, or a DataFrame with a column `text` and perhaps `level`.
+            level: `easy`, `medium` or `hard`, for all of them.
+            keep_blank_lines: Counts every line feed as a boundary.
+
+        Returns:
+            A list of probabilities for each text. A Series or a DataFrame gives a Series on its index.
         """
-        texts, levels = _texts(documents, level)
+        texts, levels = _texts_and_levels(documents, level)
         reader = DocumentReader(keep_blank_lines)
-        paragraphs = [reader.split(text, f"document {number}") for number, text in enumerate(texts)]
+        lines = [reader.split(text, f"document {number}") for number, text in enumerate(texts)]
         reader.warn()
-        found = [prediction.probabilities for prediction in self.predictions(paragraphs, levels)]
+        found = [prediction.probabilities for prediction in self.predictions(lines, levels)]
         if is_frame(documents) or is_frame(documents, "Series"):
             import pandas
 
@@ -114,114 +138,242 @@ class Model(Ensemble[Recipe]):
 
     @checked
     def detect(
-        self, text: str, *, unit: Literal["paragraph", "sentence"] | None = None, markdown: bool = False
-    ) -> dict[str, Any]:
-        """The authors of one text and their segments, as an object of `pan24 detect --json`."""
-        return self.authors([(of_markdown if markdown else of_plain_text)(text)], unit)[0]
-
-    def authors(self, texts: Sequence[Text], unit: str | None) -> list[dict[str, Any]]:
-        if unit not in (None, self.unit):
-            log.warning("%s was trained on %ss, so expect more errors on %ss.", self.folder, self.unit, unit)
-        calibration = Calibration.read(self.folder, self.manifest)
-        score = self.pair_scores if calibration.stacked else self.member_scores
-        return find_authors(texts, unit or self.unit, score, calibration)
-
-    def pair_scores(self, documents: Sequence[Sequence[str]]) -> Floats:
-        """For each boundary, what the encoders and the stacker make of its two lines. Not for a blend."""
-        (stage,) = self.manifest.stages
-        return self.stacker(stage).compare(documents, self.manifest.members, self.member_scores)
-
-    def member_scores(
         self,
-        documents: Sequence[Sequence[str]],
-        levels: Sequence[str | None] | None = None,
-        members: Sequence[Member] | None = None,
-    ) -> Floats:
-        """For each boundary, what the encoders alone make of it."""
-        owners = [number for number, document in enumerate(documents) for _ in document[1:]]
-        levels = levels or [None] * len(documents)
-        self._require_served(levels, members or self.manifest.members)
+        text: str,
+        *,
+        unit: Literal["paragraph", "sentence"] | None = None,
+        markdown: bool = False,
+        known: str | Sequence[str] | None = None,
+        false_alarms: Rate | None = None,
+    ) -> dict[str, Any]:
+        """The authors of one text and their segments, as an object of `pan24 detect --json`.
 
-        def score(member: Member, network: "SpanModel", served: Sequence[int]) -> Floats:
-            layout, numbers = (
-                layout_of(network.tokenizer, self.recipe_of(member)),
-                dict.fromkeys(owners[n] for n in served),
-            )
-            scores = layout.score(network, [documents[number] for number in numbers], self.runtime.batch_tokens)
-            layout.warn_of_cuts(member.name)
-            return scores
+        Args:
+            text: The document.
+            unit: Where an author may change. By default, the unit that the model was trained on.
+            markdown: Reads `text` and `known` as Markdown.
+            known: One or more texts that are surely the author's, to compare `text` with.
+            false_alarms: The share of one author's texts in which a change may be found.
+        """
+        chosen_unit, read = unit or self.unit, of_markdown if markdown else of_plain_text
+        require_text(text, "The text")
+        method, writing = self.method(chosen_unit, false_alarms), None
+        if known is not None:
+            texts = [known] if isinstance(known, str) else known
+            for own in texts:
+                require_text(own, "The known writing")
+            writing = KnownWriting([read(own) for own in texts], "The known writing", method)
+        document = read(text)
+        return find_authors([(document, units_of(document, chosen_unit))], chosen_unit, method, writing)[0]
 
-        return self.average([levels[owner] for owner in owners], score, members)
+    @cached_property
+    def _shipped_name(self) -> str | None:
+        """The name of the shipped model that has the same weights, as a bundle or a copy of it does."""
+        own = self.manifest.fingerprint()
+        return next((name for name in names(SHIPPED) if read_manifest(SHIPPED / name, TASK).fingerprint() == own), None)
 
-    def predictions(
-        self, documents: Sequence[Sequence[str]], levels: Sequence[str | None], *, stacker: bool = True
-    ) -> list[Prediction]:
-        """One for each document, given as paragraphs: the weighted mean of the models that were blended."""
+    @cached_property
+    def _prose(self) -> "Model":
+        return Model(SHIPPED / PROSE)
+
+    def method(self, unit: str, false_alarms: float | None) -> Method:
+        """How this model finds changes between each `unit` and the next, at a rate of `false_alarms` or its own."""
+        # The shipped encoders know how PAN built its documents, and find few changes in any others.
+        if self._shipped_name and not self.detector and unit == self.unit == "paragraph":
+            return self._prose.method(unit, false_alarms)
+        if unit != self.unit:
+            log.warning("%s was trained on %ss, so expect more errors on %ss.", self.folder, self.unit, unit)
+        name = self._shipped_name or str(self.folder)
+        if self.detector:
+            return Passages(name, self.detector.languages, false_alarms or self._own_recipe.false_alarms, self.detector)
+
+        judges = []
+        for model in self.load().manifest.models:
+            own = Calibration.read(self.folder, self.manifest, model.calibration) if model.calibration else None
+            score = partial(self.lone_pair_scores, model, stacked=bool(own and own.stacked))
+            judges.append(Judge(model.weight_on(None), score, own))
+        languages = _SHIPPED_LANGUAGES if self._shipped_name else None
+        if not (calibrations := [judge.calibration for judge in judges if judge.calibration]):
+            if false_alarms:
+                raise UsageError(f"{self.folder} was trained without `calibrate`, so it cannot keep to --false-alarms.")
+            log.warning("%s was trained without `calibrate`, so it will seldom find just one author.", self.folder)
+            return Neighbours(name, languages, None, judges)
+        if all(own.languages for own in calibrations):
+            languages = [language for own in calibrations for language in own.languages or ()]
+        own_rate = FALSE_ALARMS if self._shipped_name else min(own.false_alarms for own in calibrations)
+        return Neighbours(name, languages, false_alarms or own_rate, [judge for judge in judges if judge.calibration])
+
+    def predictions(self, documents: Documents, levels: Levels, *, stacker: bool = True) -> list[Prediction]:
+        """A prediction for each document. A blend's is the weighted mean of its models' probabilities and thresholds.
+
+        With `stacker` false, the members answer alone.
+        """
         if wrong := sorted(set(filter(None, levels)) - set(LEVELS)):
             raise UsageError(f"'{wrong[0]}' is not a level. {suggestion(wrong[0], LEVELS)}")
         self._warn_of_sentences(documents)
+        if self.detector:
+            found = iter(self.method(self.unit, None).find([own for own in documents if boundaries(own)]))
+            return [
+                Prediction(next(found).probabilities.tolist() if boundaries(d) else [], THRESHOLD) for d in documents
+            ]
+        models = self.manifest.models
+        for model in models:
+            self._require_served(model.members, levels)
+        places = [place for place, document in enumerate(documents) if boundaries(document)]
+        results = [Prediction([], THRESHOLD) for _ in documents]
+        if not places:
+            return results
+        documents, levels = [documents[place] for place in places], [levels[place] for place in places]
         sizes = [boundaries(document) for document in documents]
-        branches = self._branches(stacker=stacker)
-        shares = np.array([[weight_of(members, level) for level in levels] for _, members in branches])
-        scores, cuts = np.zeros(sum(sizes)), np.zeros(len(documents))
-        for (stage, members), share in zip(branches, shares / np.maximum(shares.sum(0), 1e-300), strict=True):
-            if stage:
-                own, own_cuts = self.stacker(stage).predict(documents, levels, members, self.member_scores)
-            else:
-                own, own_cuts = self.member_scores(documents, levels, members), np.full(len(documents), THRESHOLD)
-            scores += own * share.repeat(sizes)
-            cuts += own_cuts * share
-        stream = iter(scores.clip(0, 1).tolist())
-        return [Prediction(list(islice(stream, size)), cut) for size, cut in zip(sizes, cuts.tolist(), strict=True)]
 
-    def _branches(self, *, stacker: bool) -> list[tuple[Stage | None, list[Member]]]:
-        """Each stacker with the members that it reads, and the members that none reads."""
-        stacked = [(stage, self.manifest.read_by(stage)) for stage in self.manifest.stages if stacker]
-        plain = [m for m in self.manifest.members if all(m not in members for _, members in stacked)]
-        return [*stacked, *([(None, plain)] if plain else [])]
+        shares = np.array([list(map({n: model.weight_on(n) for n in set(levels)}.get, levels)) for model in models])
+        probabilities, thresholds = np.zeros(sum(sizes)), np.zeros(len(documents))
+        with overall_progress("Scoring", partial(self._work, documents, levels, stacker=stacker)):
+            for model, share in zip(models, shares / shares.sum(0), strict=True):
+                own_probabilities, own_thresholds = self._predict(model, documents, levels, stacked=stacker)
+                probabilities += own_probabilities * share.repeat(sizes)
+                thresholds += own_thresholds * share
+        stream = iter(probabilities.clip(0, 1).tolist())
+        for place, size, threshold in zip(places, sizes, thresholds.tolist(), strict=True):
+            results[place] = Prediction(list(islice(stream, size)), threshold)
+        return results
 
-    def _require_served(self, levels: Sequence[str | None], members: Sequence[Member]) -> None:
-        for model in {member.name.partition("-")[0] if self.manifest.recipe is None else "" for member in members}:
-            routes = list(
-                dict.fromkeys(member.route for member in members if member.name.startswith(f"{model}-" * bool(model)))
+    def _predict(
+        self, model: WholeModel, documents: Documents, levels: Levels, *, stacked: bool
+    ) -> tuple[Floats, Floats]:
+        """One model's probability for every boundary, and its threshold for every document."""
+        stacker = self.stacker_of(model) if stacked else None
+        if stacker is None:
+            return self.member_scores(model.members, documents, levels), np.full(len(documents), THRESHOLD)
+        if unknown := sorted(set(filter(None, levels)) - set(stacker.stacker.levels)):
+            log.warning(
+                "%s was not trained on %s, and estimates those documents' level.", self.folder, ", ".join(unknown)
             )
-            if None in routes or not (unserved := [level for level in levels if level not in routes]):
-                continue
-            trained = ", ".join(map(str, routes))
-            if unserved[0] is None:
-                raise UsageError(
-                    f"{self.folder} has one model a level ({trained}) and the input names none. Give --level."
+        return stacker.predict(documents, levels, self.stacker_input(model.members, stacker, documents, levels))
+
+    def lone_pair_scores(self, model: WholeModel, documents: Documents, *, stacked: bool) -> Floats:
+        """For each boundary, the probability of two authors, without PAN's rule that every document has a change."""
+        stacker = self.stacker_of(model) if stacked else None
+        pairs = [pair for document in documents for pair in pairwise(document)]
+        if stacker is None or not pairs:
+            return self.member_scores(model.members, documents, [None] * len(documents))
+        from pan24.stacker.model import LONE_PAIRS
+
+        return stacker.compare(pairs, self.stacker_input(model.members, stacker, pairs, [LONE_PAIRS] * len(pairs)))
+
+    def stacker_input(
+        self, members: Sequence[Member], stacker: "LoadedStacker", documents: Documents, levels: Levels
+    ) -> Floats:
+        """The `pair_table` for `stacker`, whose estimate picks the specialists for a document of no known level."""
+        if any(member.level for member in members):
+            levels = stacker.likeliest_levels(documents, levels)
+        return self.pair_table(members, documents, levels)
+
+    def pair_table(self, members: Sequence[Member], documents: Documents, levels: Levels) -> Floats:
+        """[lines, RUN]: `[j, d]` is the members' score of the lines `j - d - 1` and `j`, or 0.5 if they give none.
+
+        Neighbours get the weighted mean of all members. Only bi-encoders score further pairs, which costs them nothing.
+        """
+        from pan24.stacker.crf import RUN
+
+        lines = [(d, level, j) for d, level in zip(documents, levels, strict=True) for j in range(len(d))]
+        has_pair = np.arange(RUN) < np.array([j for _, _, j in lines])[:, None]
+        table = np.full(has_pair.shape, 0.5)
+        bi_encoders = [member for member in members if member.recipe["layout"] == "paragraphs"]
+        others = [member for member in members if member.recipe["layout"] != "paragraphs"]
+        if bi_encoders:
+            pairs = [(d[j - gap - 1], d[j]) for d, _, j in lines for gap in range(min(j, RUN))]
+            pair_levels = [level for _, level, j in lines for _ in range(min(j, RUN))]
+            table[has_pair] = self.member_scores(bi_encoders, pairs, pair_levels)
+        if others:
+            share_on = {level: total_weight(others, level) / total_weight(members, level) for level in set(levels)}
+            share, neighbours = np.array([share_on[level] for _, level, j in lines if j]), has_pair[:, 0]
+            scores = self.member_scores(others, documents, levels)
+            table[neighbours, 0] = (1 - share) * table[neighbours, 0] + share * scores
+        return table
+
+    def member_scores(
+        self, members: Sequence[Member], documents: Documents, levels: Levels, *, warn: bool = True
+    ) -> Floats:
+        """For each boundary, the weighted mean of those of one model's `members` that serve its document's level.
+
+        `warn` reports text that is too long for the members.
+        """
+        self._require_served(members, levels)
+        served, scores = served_by(members, levels), {}
+        layouts: dict[tuple[str, int], Layout] = {}
+        for member, network in self.networks([member for member in members if member.name in served]):
+            # A member and its specialists read different documents, so what they cut off adds up.
+            key = member.table, network.recipe.max_length
+            layout = layout_of(network.tokenizer, self.recipe_of(member))
+            layout.cut = layouts[key].cut if key in layouts else 0
+            own = [documents[place] for place in served[member.name]]
+            scores[member.name], layouts[key] = layout.score(network, own, self.runtime.batch_tokens), layout
+            del network
+        if warn:
+            for warning in dict.fromkeys(filter(None, (layout.cut_warning() for layout in layouts.values()))):
+                log.warning("%s", warning)
+        boundary_levels = [level for document, level in zip(documents, levels, strict=True) for _ in document[1:]]
+        return weighted_mean(members, boundary_levels, scores)
+
+    def _work(self, documents: Documents, levels: Levels, *, stacker: bool) -> int:
+        """The tokens that `predictions` reads, each weighted by the size of the encoder that reads it."""
+        work = 0
+        for model in self.manifest.models:
+            served = served_by(model.members, levels)
+            for member in (member for member in model.members if member.name in served):
+                tokenizer, cost = self.tokenizer_and_cost(member)
+                layout = layout_of(tokenizer, self.recipe_of(member))
+                work += cost * layout.tokens([documents[place] for place in served[member.name]])
+            if stacker and model.stacker:
+                tokenizer, cost = self.tokenizer_and_cost(model.stacker)
+                texts = list({text for document in documents for text in document})
+                # Estimating the level for the specialists takes a pass of its own.
+                passes = 2 if None in levels and any(member.level for member in model.members) else 1
+                work += (
+                    passes
+                    * cost
+                    * sum(len(ids) for ids, _ in tokenizer.alone(texts, self.recipe_of(model).topic_length))
                 )
-            raise SpanscoreError(
-                f"{self.folder} has no model for {unserved[0]}, only for {trained}. "
-                "Train that level, or choose with --level."
-            )
+        return work
 
-    def _warn_of_sentences(self, documents: Sequence[Sequence[str]]) -> None:
+    def _require_served(self, members: Sequence[Member], levels: Levels) -> None:
+        trained = list(dict.fromkeys(member.level for member in members))
+        if None in trained or not (unserved := [level for level in levels if level not in trained]):
+            return
+        names = ", ".join(map(str, trained))
+        if unserved[0] is None:
+            raise UsageError(f"{self.folder} has one model a level ({names}) and the input names none. Give --level.")
+        raise SpanscoreError(
+            f"{self.folder} has no model for {unserved[0]}, only for {names}. Train that level, or choose with --level."
+        )
+
+    def _warn_of_sentences(self, documents: Documents) -> None:
         lines = [text for document in documents for text in document]
         single = sum(not _INNER_SENTENCE_END.search(text[:10_000]) for text in lines)
-        if self.unit == "paragraph" and len(lines) >= _TELLING_LINES and single >= _SINGLE_SHARE * len(lines):
+        if self.unit == "paragraph" and len(lines) >= _ENOUGH_LINES and single >= _SINGLE_SENTENCE_SHARE * len(lines):
             log.warning("The input has one sentence a line, and this model knows paragraphs. Try -m sentences.")
 
 
-def _texts(documents: Any, level: str | None) -> tuple[list[str], list[str | None]]:
+def _texts_and_levels(documents: Any, level: str | None) -> tuple[list[str], list[str | None]]:
     given = None
     if is_frame(documents):
         frame = documents.rename(columns=lambda name: str(name).strip().lower())
         if list(frame.columns).count("text") != 1:
             raise UsageError("A DataFrame of documents needs one column `text`. Or give the column that holds them.")
         documents = frame["text"]
-        given = frame["level"].astype(object).where(frame["level"].notna(), None) if "level" in frame else None
+        if "level" in frame:
+            given = frame["level"].astype(object).where(frame["level"].notna(), None)
     if isinstance(documents, str | bytes | dict) or not isinstance(documents, Iterable):
         raise UsageError("documents must be a list of texts. For one text, give [text].")
     texts = list(documents)
-    if wrong := [number for number, text in enumerate(texts) if not isinstance(text, str)]:
-        raise UsageError(
-            f"Document {wrong[0]} is {texts[wrong[0]]!r:.60}. Give one text, with a line feed between paragraphs."
-        )
-    if broken := [number for number, text in enumerate(texts) if re.search("[\ud800-\udfff]", text)]:
-        raise SpanscoreError(f"Document {broken[0]} holds a lone surrogate. Decode it as UTF-8.")
-    return texts, [level] * len(texts) if level or given is None else [value and str(value) for value in given]
+    for number, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise UsageError(f"Document {number} is {text!r:.60}. Give one text, with a line feed between paragraphs.")
+        require_text(text, f"Document {number}")
+    if level or given is None:
+        return texts, [level] * len(texts)
+    return texts, [str(value) if value else None for value in given]
 
 
 @checked
@@ -233,13 +385,17 @@ def load(
     backend: str = "torch",
     precision: str = "auto",
 ) -> Model:
-    """Read and check a shipped model or a folder once, for any number of calls."""
+    """Read and check a model once, for any number of calls.
+
+    Args:
+        model: A shipped model's name, or a model folder.
+        device: `auto`, `cpu`, `cuda[:N]` or `mps`.
+        batch_tokens: The padded tokens in a micro-batch. By default it depends on the device.
+        backend: `torch`, or `int8` for more speed on a CPU.
+        precision: `auto`, `fp32`, `bf16` or `fp16`.
+    """
     loaded = Model(model, Runtime(device, batch_tokens, backend, precision)).load()
-    for stage in loaded.manifest.stages:
-        loaded.stacker(stage)
+    for whole in loaded.manifest.models:
+        loaded.stacker_of(whole)
+    _ = loaded.detector
     return loaded
-
-
-def models() -> list[dict[str, Any]]:
-    """The shipped models, with their sizes, scores and speeds."""
-    return listing(SHIPPED, TASK)

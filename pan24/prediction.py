@@ -1,26 +1,24 @@
-"""The calls that run a model once: `score`, `predict`, `explain` and `detect`, and `bundle`."""
+"""The calls that run a model once: `score`, `predict` and `explain`, and `bundle`."""
 
 import logging
-import sys
-from collections.abc import Iterable
-from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from evaluator.pan import probabilities as tables
 from evaluator.pan.documents import DocumentReader
 from evaluator.pan.layout import PROBLEM, SOLUTION, TRUTH
 from evaluator.report import pages
-from pan24.detection import authors
-from pan24.detection.reading import SUFFIXES, read_text
+from pan24.detection.authors import units_of
 from pan24.model import Model
+from pan24.reading.files import read_text
 from pan24.recipe import TASK
 from pan24.solutions import read_problems, write_solutions
 from spanscore.arguments import checked
-from spanscore.errors import SpanscoreError, bullets
+from spanscore.errors import SpanscoreError
 from spanscore.inference.runtime import Runtime
-from spanscore.io.files import StrPath, require_ours, require_outside, require_writable_file, write_text
-from spanscore.io.sources import held, is_archive, open_source
+from spanscore.io.files import StrPath
+from spanscore.io.outputs import require_outside_models, require_writable_file
+from spanscore.io.sources import is_archive, open_source
 from spanscore.recipe import Count, Share
 from spanscore.store.bundles import write_bundle
 
@@ -39,7 +37,7 @@ def score(
     backend: str = "torch",
     precision: str = "auto",
 ) -> Any:
-    """For each text, the probability that the author changes between each paragraph and the next."""
+    """`Model.score`, with the model loaded for this call alone. The other arguments are those of `load`."""
     opened = Model(model, Runtime(device, batch_tokens, backend, precision))
     return opened.score(documents, level=level, keep_blank_lines=keep_blank_lines)
 
@@ -63,38 +61,52 @@ def predict(
     stacker: bool = True,
     ignore_level: bool = False,
     force: bool = False,
+    fingerprint: str | None = None,
 ) -> int:
-    """Write a solution for every problem in `source` and return their number.
+    """Write a solution for every problem, and return their number.
 
-    An unreadable document raises only after the others are written.
+    An unreadable document raises an error only after the others are written. `model`, `device`, `batch_tokens`,
+    `backend` and `precision` are as for `load`.
+
+    Args:
+        source: A folder or an archive of `problem-N.txt`: flat, in `LEVEL/` or in `LEVEL/SPLIT/`.
+        output: The folder of solutions.
+        split: The split to predict, where `source` has several.
+        level: Picks one level, or names the level of flat files.
+        probabilities: Also writes each boundary's probability and threshold to this CSV or Parquet file.
+        keep_blank_lines: Counts every line feed as a boundary.
+        keep_going: Gives an unreadable document an answer of all 0.
+        threshold: Replaces the model's own.
+        stacker: If false, the members answer alone.
+        ignore_level: Does not tell the model which level a document is of.
+        force: Allows `probabilities` to replace a file that is not an earlier output.
+        fingerprint: Fails unless the model's fingerprint starts with this, so that a container cannot run another.
     """
     opened = Model(model, Runtime(device, batch_tokens, backend, precision))
-    require_outside(Path(output), opened.folder)
+    if fingerprint is not None and not opened.manifest.fingerprint().startswith(fingerprint):
+        raise SpanscoreError(
+            f"{opened.folder}: is not the model {fingerprint} that this command was written for. "
+            "Build the image with the --build-arg that `pan24 tira` prints."
+        )
+    require_outside_models(Path(output))
     if probabilities is not None:
         table = Path(probabilities)
-        require_outside(table, opened.folder)
-        require_writable_file(table, [Path(source)])
         if any(kind.problem(table.name) for kind in (PROBLEM, TRUTH, SOLUTION)):
             raise SpanscoreError(f"{table}: is the name of one of the task's own files. Give a .csv name.")
-        require_ours(table, tables.OURS, force=force)
+        require_writable_file(table, [source], force=force)
     problems = read_problems(
         source, Path(output), split=split, level=level, keep_blank_lines=keep_blank_lines, keep_going=keep_going
     )
     levels = [None if ignore_level else problem.collection.level for problem in problems.readable]
     found = opened.predictions([problem.paragraphs for problem in problems.readable], levels, stacker=stacker)
-    found = found if threshold is None else [prediction._replace(threshold=threshold) for prediction in found]
+    if threshold is not None:
+        found = [prediction._replace(threshold=threshold) for prediction in found]
     try:
         return write_solutions(problems, (prediction.changes for prediction in found), Path(output))
     finally:
         if probabilities is not None:
-            named = {p.key: own.probabilities for p, own in zip(problems.readable, found, strict=True)}
+            named = {p.key: own for p, own in zip(problems.readable, found, strict=True)}
             tables.write_probabilities(Path(probabilities), named)
-
-
-def require_page(page: Path, inputs: Iterable[Path], model: Path, *, force: bool) -> None:
-    require_writable_file(page, inputs)
-    require_outside(page, model)
-    require_ours(page, pages.OURS, force=force)
 
 
 @checked
@@ -108,14 +120,22 @@ def explain(
     device: str = "auto",
     force: bool = False,
 ) -> list[float]:
-    """Write a page that shows `file` with the probability of a change at each boundary, and return those."""
+    """Write a page that shows `file` with the probability of a change at each boundary, and return those.
+
+    A `problem-N.txt` is read line by line, as `predict` reads it, and so is any file with `keep_blank_lines`.
+    Any other is read as `detect` reads it.
+    """
     path, opened = Path(file), Model(model, Runtime(device))
     if path.is_dir() or is_archive(path):
-        raise SpanscoreError(f"{path}: is a folder or an archive. Give one text file.")
-    require_page(Path(output), [path], opened.folder, force=force)
+        raise SpanscoreError(f"{path}: is a folder or an archive. Give one document.")
+    require_writable_file(Path(output), [path], force=force)
     reader = DocumentReader(keep_blank_lines)
     with open_source(path) as entries:
-        paragraphs = reader.read(entries[0])
+        # A problem of PAN has a boundary after every line, whatever the line holds.
+        if PROBLEM.problem(path.name) or keep_blank_lines:
+            paragraphs = reader.read(entries[0])
+        else:
+            paragraphs = [block.text for block in units_of(read_text(entries[0]), opened.unit)]
     reader.warn()
     (found,) = opened.predictions([paragraphs], [level])
     marks = [
@@ -126,45 +146,8 @@ def explain(
         f"Changes predicted: {sum(found.changes)} at {len(marks)} boundaries. Each bar is the "
         "model's probability of a change there. It is an estimate, and no proof of who wrote what."
     )
-    write_text(Path(output), pages.render("document", path.name, note=note, paragraphs=paragraphs, marks=marks))
+    pages.write_page(Path(output), pages.render("document", path.name, note=note, paragraphs=paragraphs, marks=marks))
     return found.probabilities
-
-
-@checked
-def detect(
-    source: StrPath,
-    model: StrPath | None = None,
-    *,
-    unit: Literal["paragraph", "sentence"] | None = None,
-    html: StrPath | None = None,
-    device: str = "auto",
-    force: bool = False,
-) -> list[dict[str, Any]]:
-    """The authors of a file, of each one in a folder, or of stdin for `-`. Returns what `--json` prints.
-
-    A file that cannot be read has an `error` in place of a verdict, unless it is the only one.
-    """
-    opened = Model(model or ("sentences" if unit == "sentence" else "default"), Runtime(device))
-    path, texts, faults = Path(source), [], list[dict[str, Any]]()
-    lone = not path.is_dir() and not is_archive(path)
-    with nullcontext([held(("-",), sys.stdin.buffer.read())]) if source == "-" else open_source(path) as entries:
-        if not (wanted := [e for e in entries if lone or (e.name.lower().endswith(SUFFIXES) and e.name[:2] != "~$")]):
-            raise SpanscoreError(f"{path}: holds no file that ends in {', '.join(SUFFIXES)}.")
-        if others := [entry.where for entry in entries if entry not in wanted]:
-            log.warning("%d files of other kinds are left out:%s", len(others), bullets(others, 3))
-        if html is not None:
-            require_page(Path(html), (Path(entry.where) for entry in wanted), opened.folder, force=force)
-        for entry in wanted:
-            try:
-                texts.append(read_text(entry))
-            except SpanscoreError as error:
-                if len(wanted) == 1:
-                    raise
-                faults.append({"file": entry.where, "authors": None, "segments": [], "error": str(error)})
-    results = opened.load().authors(texts, unit)
-    if html is not None:
-        write_text(Path(html), authors.page(results))
-    return results + faults
 
 
 @checked

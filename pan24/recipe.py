@@ -1,36 +1,53 @@
 """The style change task's recipe keys."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from evaluator.pan.layout import LEVELS
 from spanscore import recipe
-from spanscore.recipe import Amount, Count, Fraction, Length, Natural, Positive, Share
+from spanscore.recipe import Amount, Count, Fraction, Length, Natural, Positive, Share, Table, without_weight
 
 TASK = "pan24"
 SHIPPED = Path(__file__).parent / "models"
+Rate = Annotated[float, Field(gt=0, lt=1)]
 STACKER_KEYS = frozenset(
     {"topic_encoder", "topic_encoder_revision", "topic_length"}
     | {f"stacker_{key}" for key in ("networks", "width", "dropout", "epochs", "batch", "rate", "weight_decay")}
-    | {f"stacker_{key}" for key in ("kinds", "clip", "level_loss", "folds", "prior")}
+    | {f"stacker_{key}" for key in ("kinds", "clip", "level_loss", "folds", "prior", "counts")}
     | {f"stacker_{key}_gain" for key in ("style", "similarity", "topic", "shared_topic", "table")}
+)
+DETECTOR_KEYS = frozenset(
+    f"detector_{key}" for key in ("width", "epochs", "weight_decay", "habit_decay", "known_cases")
 )
 
 
-@dataclass(frozen=True, kw_only=True)
 class Recipe(recipe.Recipe):
+    """The engine's keys, and those for documents, the stacker and `detect`."""
+
     built_in = Path(__file__).parent / "recipes"
-    after_training = recipe.Recipe.after_training | STACKER_KEYS | {"unit", "calibrate", "false_alarms", "specialists"}
+    after_training = STACKER_KEYS | DETECTOR_KEYS | {"unit", "calibrate", "false_alarms", "credits"}
     shared = (
         recipe.Recipe.shared
         | STACKER_KEYS
-        | {"unit", "per_level", "documents", "held_out", "held_out_share", "calibrate", "false_alarms"}
+        | {
+            "method",
+            "unit",
+            "per_level",
+            "documents",
+            "held_out",
+            "held_out_share",
+            "held_out_seed",
+            "calibrate",
+            "false_alarms",
+            "credits",
+        }
     )
 
+    method: Literal["encoders", "passages"] = "encoders"
+    credits: str = ""
     per_level: bool = True
     unit: Literal["paragraph", "sentence"] = "paragraph"
     layout: Literal["pairs", "paragraphs", "windows"] = "pairs"
@@ -49,10 +66,11 @@ class Recipe(recipe.Recipe):
     near_pairs: Count = 4
     held_out: Literal["train", "validation"] = "train"
     held_out_share: Fraction = 0.05
-    specialists: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    held_out_seed: Annotated[int, Field(ge=-1)] = -1
+    specialists: dict[str, Table | list[Table]] = Field(default_factory=dict)
 
     calibrate: bool = False
-    false_alarms: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    false_alarms: Rate = 0.1
 
     topic_encoder: str = ""
     topic_encoder_revision: str = ""
@@ -69,6 +87,7 @@ class Recipe(recipe.Recipe):
     stacker_level_loss: Amount = 0.3
     stacker_folds: Annotated[int, Field(ge=2)] = 5
     stacker_prior: Positive = 1.0
+    stacker_counts: bool = True
     # Adam moves every weight equally fast. These factors let few, strong inputs outpace many weak ones.
     stacker_style_gain: Amount = 0.35
     stacker_similarity_gain: Amount = 3.0
@@ -76,22 +95,48 @@ class Recipe(recipe.Recipe):
     stacker_shared_topic_gain: Amount = 8.0
     stacker_table_gain: Amount = 8.0
 
+    detector_width: Count = 48
+    detector_epochs: Count = 6
+    detector_weight_decay: Amount = 0.1
+    detector_habit_decay: Amount = 1.0
+    detector_known_cases: Natural = 2000
+
+    @property
+    def split_seed(self) -> int:
+        """The seed that draws the held-out documents."""
+        return self.seed if self.held_out_seed < 0 else self.held_out_seed
+
+    def with_seed(self, seed: int) -> Self:
+        # Runs that are compared must hold out the same documents.
+        return self if seed == self.seed else super().with_seed(seed).changed(held_out_seed=self.split_seed)
+
     def share_of(self, level: str | None) -> float:
         """How much of a level's training documents the encoder reads."""
         return {"easy": self.easy_share, "medium": self.medium_share, "hard": self.hard_share}.get(str(level), 1.0)
 
-    def specialist(self, route: str | None) -> Mapping[str, Any] | None:
-        return None if self.per_level or route is None else self.specialists.get(route)
+    def specialist_tables(self, level: str) -> list[Table]:
+        if self.per_level:
+            return []
+        tables = self.specialists.get(level, [])
+        stages = tables if isinstance(tables, list) else [tables]
+        # With a share of 0, a specialist would have nothing to train on.
+        return [table for table in stages if self.changed(**without_weight(table)).share_of(level)]
 
-    def conflicts(self) -> Iterable[str]:
-        own = list(self._own_conflicts())
-        yield from own
+    def specialist_conflicts(self) -> Iterable[str]:
         for level in self.specialists:
             if level not in LEVELS:
                 yield f"specialists are named {', '.join(LEVELS)}, not '{level}'"
-            yield from (f"In specialist '{level}', {c}" for c in self.of_route(level)._own_conflicts() if c not in own)
+            for table in self.specialist_tables(level):
+                for conflict in self.changed(**without_weight(table)).conflicts():
+                    yield f"In specialist '{level}', {conflict}"
 
-    def _own_conflicts(self) -> Iterable[str]:
+    def conflicts(self) -> Iterable[str]:
+        if self.method == "passages":
+            if self.encoder or self.members or self.topic_encoder:
+                yield 'method = "passages" uses no encoder, members or stacker; set encoder = ""'
+            if self.per_level:
+                yield 'method = "passages" needs per_level = false'
+            return
         yield from super().conflicts()
         if self.compares and self.span != "all":
             yield f'pooling = "{self.pooling}" needs span = "all"'

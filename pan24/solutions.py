@@ -13,8 +13,10 @@ from evaluator.pan.probabilities import solution_text
 from spanscore.arguments import checked
 from spanscore.errors import SpanscoreError, UsageError, bullets
 from spanscore.io import limits
-from spanscore.io.files import StrPath, require_writable_folder, sweep, write_text
+from spanscore.io.files import StrPath, sweep, write_text
+from spanscore.io.outputs import require_writable_folder
 from spanscore.io.sources import Entry, is_archive, open_source
+from spanscore.io.text import counted
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +114,12 @@ def baseline(
     keep_blank_lines: bool = False,
     keep_going: bool = False,
 ) -> int:
-    """Answer 0, 1 or `"random"` at every boundary. Returns the number of solutions."""
+    """Write solutions that need no model, and return their number. The other arguments are those of `predict`.
+
+    Args:
+        answer: 0, 1 or `"random"`, for every boundary.
+        seed: The seed of the random answers.
+    """
     names = {"0": "all-0", "1": "all-1", "random": "random"}
     if str(answer) not in names:
         raise UsageError(f"The baseline's answer must be 0, 1 or 'random', not {answer!r}.")
@@ -150,7 +157,7 @@ def verify(
 ) -> int:
     """Check that each problem has a solution of the right length and values, and that there are no others.
 
-    Returns the number of problems, or raises with the list of faults.
+    The arguments are those of `predict`. Returns the number of problems, or raises an error that lists the faults.
     """
     reader, faults = DocumentReader(keep_blank_lines), []
     with open_source(source) as inputs, open_source(output) as outputs:
@@ -178,5 +185,5 @@ def verify(
                     faults.append(str(error))
     reader.warn()
     if faults:
-        raise SpanscoreError(f"{output}: {len(faults):,} fault{'s' * (len(faults) > 1)}:{bullets(faults)}")
+        raise SpanscoreError(f"{output}: {counted(len(faults), 'fault')}:{bullets(faults)}")
     return sum(len(collection.files) for collection in problems)

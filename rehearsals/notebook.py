@@ -21,7 +21,7 @@ LIBRARIES = (
     "pandas==2.2.2",
     "numpy==2.0.2",
     "pydantic",
-    "charset-normalizer",
+    "beautifulsoup4",
 )
 # Where the competition and our data set are mounted, and whether the model's archive kept its folder.
 LAYOUTS = {

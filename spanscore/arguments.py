@@ -1,12 +1,13 @@
 """Checking the arguments of public functions against their annotations."""
 
+import re
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
-from spanscore.errors import UsageError
+from spanscore.errors import SpanscoreError, UsageError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,3 +31,11 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
             raise UsageError(f"{function.__name__}(): {name}{given}: {wanted}.") from None
 
     return call
+
+
+def require_text(value: object, what: str) -> None:
+    """Refuse a `value` that no tokenizer could read. `what` names it in the message."""
+    if not isinstance(value, str):
+        raise SpanscoreError(f"{what} is {value!r:.60}. Give text.")
+    if re.search("[\ud800-\udfff]", value):
+        raise SpanscoreError(f"{what} holds a lone surrogate, so it was decoded wrongly. Decode it as UTF-8.")

@@ -3,10 +3,10 @@
 import atexit
 import gc
 import io
-import json
 import logging
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,24 +15,57 @@ from tqdm import tqdm
 
 from spanscore import __version__
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.hardware.memory import keep_freed_memory
 from spanscore.inference.runtime import BACKENDS, PRECISIONS
+from spanscore.io.text import counted, figure, printable
 from spanscore.store.audit import render
+from spanscore.training.tracking import TRACKERS
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 SETTINGS = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100}
 
 
+def echo(text: str, **style: Any) -> None:
+    """Print a result. Everything that a command shows goes through `printable`, since it may hold a user's text.
+
+    `style` is the arguments of `click.style`.
+    """
+    click.echo(click.style(printable(text), **style) if style else printable(text))
+
+
 class _Stderr(logging.Handler):
+    """Shows messages above any progress bar, and each warning once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._warnings: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+        message = printable(record.getMessage())
+        if record.levelno < logging.WARNING:
+            tqdm.write(message, file=sys.stderr)
+        elif message not in self._warnings:
+            self._warnings.add(message)
+            tqdm.write(f"Warning: {message}", file=sys.stderr)
+
+
+@contextmanager
+def _printable_errors() -> Iterator[None]:
+    try:
+        yield
+    except click.ClickException as error:
+        error.message = printable(error.message)  # type: ignore[misc]
+        raise
 
 
 class Command(click.Command):
     """Shows a user's mistake as a message, with exit code 1 for bad data and 2 for bad usage."""
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _printable_errors():
+            return super().parse_args(ctx, args)
+
+    @_printable_errors()
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
             # A file's name may hold what the terminal's encoding cannot.
@@ -96,35 +129,39 @@ def _weights(ctx: click.Context, param: click.Parameter, text: str | None) -> li
         raise click.BadParameter("give numbers such as 0.6,0.4.") from None
 
 
-def trained(train: Callable[..., dict[str, Any]], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The scores, or nothing if the run has used its hours."""
-    keep_freed_memory()
-    scores = train(**arguments)
-    if "paused" not in scores:
-        return scores
-    click.echo(f"{scores['paused']} The same command goes on from there.")
-    return {}
+def _seeds(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise click.BadParameter("give whole numbers such as 0,1,2.")
+    return [int(part) for part in text.split(",")]
 
 
-def show_models(rows: list[dict[str, Any]], *, as_json: bool) -> None:
-    if as_json:
-        click.echo(json.dumps(rows, indent=1))
-        return
-    for row in rows:
-        click.echo(f"{row['name']}: {row.get('about', '')}")
-        click.echo(f"  size    {row['megabytes']} MB; the first use downloads {', '.join(row['encoders'])}")
-        for key in ("scores", "speed"):
-            click.echo(f"  {key:<8}{row.get(key, 'not measured')}")
+def show_training(scores: Mapping[str, Any], lines_of: Callable[[Mapping[str, Any]], Iterable[str]]) -> None:
+    """Print what a task's `train` returned. `lines_of` words one run's scores."""
+    if "paused" in scores:
+        echo(f"{scores['paused']} The same command goes on from there.")
+    elif "seeds" in scores:
+        for seed, own in scores["seeds"].items():
+            for line in lines_of(own):
+                echo(f"Seed {seed}, {line}")
+        for name, own in scores["summary"].items():
+            deviation = f"standard deviation {figure(own['sd'])}"
+            echo(f"{name} over {counted(len(own['values']), 'seed')}: mean {figure(own['mean'])}, {deviation}")
+    else:
+        for line in lines_of(scores):
+            echo(line)
 
 
 def show_audit(report: dict[str, Any], *, as_json: bool) -> None:
-    click.echo(render(report, as_json=as_json))
+    """Print an audit, and exit with 1 if it failed."""
+    echo(render(report, as_json=as_json))
     if not report["passed"]:
         sys.exit(1)
 
 
 def model_option(variable: str) -> Callable[[F], F]:
-    """`variable` lets a container name its own model without changing the command."""
+    """The option `-m`. The environment `variable` lets a container name its own model without changing the command."""
     return click.option(
         "-m",
         "--model",
@@ -138,7 +175,7 @@ def model_option(variable: str) -> Callable[[F], F]:
 
 version_option = click.version_option(__version__, message="spanscore %(version)s")
 device_option = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="auto prefers a GPU.")
-force_option = click.option("--force", is_flag=True, help="Replace a file that is not an earlier output of ours.")
+force_option = click.option("--force", is_flag=True, help="Replace a file that is not an unchanged earlier output.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 batch_tokens_option = click.option(
     "--batch-tokens", type=click.IntRange(min=1), help="Padded tokens a micro-batch.  [default: by device]"
@@ -162,6 +199,8 @@ training_options = options(
     click.option("--unlabelled", type=PATH, help="More text, for --teacher to label."),
     click.option("--reuse", multiple=True, metavar="MODEL", help="Take the members that this model has trained."),
     click.option("--teacher", metavar="MODEL", help="Learn from this model's scores as well as from the labels."),
+    click.option("--seeds", metavar="N,N,...", callback=_seeds, help="Train a model for each, into OUTPUT/seed-N."),
+    click.option("--track", type=click.Choice(TRACKERS), help="Also send the metrics to this tracker."),
     click.option("--checkpoint-minutes", default=5.0, type=click.FloatRange(min=0), help="Time between checkpoints."),
     device_option,
 )
@@ -184,6 +223,7 @@ audit_options = options(
     click.option("--retrain", is_flag=True, help="Also train again from the manifest and compare."),
     click.option("--encoder", metavar="FOLDER", help="For --retrain: the encoder, if it was a local folder."),
     click.option("--parent", metavar="MODEL", help="The model that this one started or learnt from."),
+    click.option("--against", type=PATH, help="Data to be scored: fail if the model has seen it in training."),
     json_option,
     device_option,
 )

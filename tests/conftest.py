@@ -30,7 +30,9 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def _own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path_factory.getbasetemp() / "assets"))
+    cache = str(tmp_path_factory.getbasetemp() / "assets")
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", cache)
+    monkeypatch.setenv("HF_ASSETS_CACHE", cache)
 
 
 @pytest.fixture(scope="session")

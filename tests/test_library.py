@@ -14,7 +14,7 @@ import evaluator
 import pan24
 import uspppm
 from spanscore import SpanscoreError
-from spanscore.store import members
+from spanscore.store import networks
 
 import tiny
 from helpers import changes, read_rows, write_tree
@@ -29,8 +29,8 @@ def test_a_second_call_loads_nothing_in_any_mode_and_leaves_the_process_alone(mo
     with torch.inference_mode():
         stacked, phrases = pan24.load(STORED / "pan24-stacked"), uspppm.load(STORED / "uspppm-companions")
         first = stacked.score([TEXT], level="hard"), phrases.score(ROWS)
-    monkeypatch.setattr(members, "load_members", None)
-    monkeypatch.setattr("pan24.stacker.prediction.load_stacker", None)
+    monkeypatch.setattr(networks, "load_members", None)
+    monkeypatch.setattr("pan24.stacker.storage.load_stacker", None)
     assert (stacked.score([TEXT], level="hard"), phrases.score(ROWS)) == first
     assert torch.equal(torch.get_rng_state(), state)
     assert list(stacked.thresholds) == stacked.levels == ["easy", "medium", "hard"]
@@ -131,7 +131,7 @@ def test_probabilities_blend_and_lead_back_to_solutions(run, pan_model, tmp_path
 
     table = pd.read_csv(tmp_path / "a.csv")
     truth = {name: values for name, values in changes_of_truth()}  # noqa: C416
-    right = [truth[level, problem][boundary] for level, problem, boundary, _ in table.itertuples(index=False)]
+    right = [truth[level, problem][boundary] for level, problem, boundary, *_ in table.itertuples(index=False)]
     table.assign(probability=right).iloc[::-1].to_csv(tmp_path / "b.csv", index=False)
     files = [tmp_path / "a.csv", tmp_path / "b.csv"]
     scores = pan24.blend(files, tmp_path / "fitted", truth=tiny.PAN, split="validation")
@@ -164,7 +164,7 @@ def test_submissions_and_unrelated_models_blend(run, patent_model, tmp_path):
 
 def test_rank_orders_all_scores_or_a_shortlist(run, patent_model, encoders, tmp_path):
     model, targets = uspppm.load(patent_model), [*tiny.WORDS[:30], "hinged lid"]
-    scores = model.score([("hinged lid", target) for target in targets])
+    scores = model.score([("hinged lid", target) for target in targets], alone=True)
     assert [row["index"] for row in model.rank("hinged lid", targets, top=3)] == np.argsort(scores)[::-1][:3].tolist()
     shortlisted = model.rank("hinged lid", pd.Series(targets), 1, shortlist=1, first_stage=encoders["bert"])
     assert len(shortlisted) == 1

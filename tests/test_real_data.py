@@ -28,15 +28,16 @@ OFFICIAL = {
 
 
 @pytest.mark.parametrize("keep_blank_lines", [False, True])
-def test_every_document_has_as_many_pairs_as_its_truth(real_pan, keep_blank_lines, caplog):
-    documents, pairs = 0, Counter()
+def test_the_corpus_has_the_published_numbers_of_pairs_and_changes(real_pan, keep_blank_lines, caplog):
+    documents, pairs, changes = 0, Counter(), Counter()
     with open_source(real_pan) as entries:
         for split in ("train", "validation"):
             for document in read_corpus(entries, real_pan, split=split, level=None, keep_blank_lines=keep_blank_lines):
-                assert len(document.pairs()) == len(document.changes)
                 documents += 1
                 pairs[split, document.level] += len(document.pairs())
+                changes[split, document.level] += sum(document.changes)
     assert documents == 15_300
+    assert [changes["validation", level] for level in LEVELS] == [2_219, 2_603, 1_887]
     assert list(pairs.values()) == [11_065, 21_913, 19_015, 2_471, 4_592, 4_135]
     assert not caplog.text
 

@@ -3,7 +3,6 @@
 import re
 import shutil
 import tarfile
-from dataclasses import replace
 
 import pytest
 
@@ -11,7 +10,8 @@ import pan24.recipe
 import uspppm.recipe
 from evaluator import evaluate
 from spanscore.store.audit import file_checks, recipe_checks
-from spanscore.store.manifest import Manifest
+from spanscore.store.folders import open_model
+from spanscore.store.recipe_files import load_recipe
 
 import tiny
 
@@ -23,16 +23,19 @@ PATENTS = tiny.EXAMPLES / "uspppm"
     [(pan24, "default"), (pan24, "fast"), (pan24, "sentences"), (uspppm, "default"), (uspppm, "fast")],
 )
 def test_the_model_is_whole_small_listed_and_from_its_recipe(run, task, name):
-    assert "not measured" not in run(task.__name__, "models").stdout.split(f"{name}: ")[1].splitlines()[2]
+    listed = run(task.__name__, "models").stdout.split(f"{name}: ")[1].splitlines()[:4]
+    assert re.fullmatch(r"  scores  .*0\.\d{3}.*", listed[2])
+    assert re.fullmatch(r"  speed   [\d,.]+ \w+ a second.*", listed[3])
     folder, recipe = task.recipe.SHIPPED / name, task.recipe.Recipe
-    manifest = Manifest.read(folder, task.recipe.TASK)
+    manifest = open_model(folder, task.recipe.TASK)
     checks = [*file_checks(folder, manifest), *recipe_checks(folder, manifest, recipe)]
     assert [check.status for check in checks] == ["equal", "equal"]
     assert sum((folder / name).stat().st_size for name in manifest.files) < 45e6
-    built_in = recipe.load(name)
-    revisions = {part.recipe.encoder_revision for part in built_in.parts()}
+    assert all(part.key and part.seen_complete for part in manifest.parts)
+    built_in = load_recipe(recipe, name)
+    revisions = {own.encoder_revision for _, own in built_in.tables().values()}
     assert {member.base.revision for member in manifest.members} == revisions
-    assert replace(recipe.from_dict(manifest.recipe, "stored"), encoder_revision=built_in.encoder_revision) == built_in
+    assert recipe.from_dict(manifest.recipe, "stored") == built_in
     assert len(manifest.commit) == 40
 
 

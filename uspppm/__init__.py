@@ -7,7 +7,8 @@ claim_evaluator()
 from uspppm.auditing import audit
 from uspppm.blending import blend
 from uspppm.kaggle_upload.submission import kaggle
-from uspppm.model import Model, load, models
+from uspppm.listing import models
+from uspppm.model import Model, load
 from uspppm.prediction import bundle, predict, rank, score, verify
 from uspppm.training import train
 

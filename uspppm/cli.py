@@ -1,19 +1,22 @@
 """The `uspppm` command."""
 
 import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
 import uspppm
+from evaluator.cli import show_models
 from evaluator.tables import as_text, table_text
 from spanscore import cli
 from spanscore.cli import PATH
+from spanscore.hardware.memory import keep_freed_memory
 from spanscore.io.text import figure
 from spanscore.store.card import pooled_label
 from uspppm.kaggle_upload.submission import later_upload
-from uspppm.model import FIRST_STAGE, SHORTLIST
+from uspppm.ranking import FIRST_STAGE, SHORTLIST
 
 _input = click.option(
     "-i", "--input", "source", required=True, type=PATH, help="A table, or a folder or zip with test.csv."
@@ -29,7 +32,9 @@ def main() -> None:
 
 @main.command()
 @_input
-@click.option("-o", "--output", required=True, type=PATH, help="A .csv file, or a folder for submission.csv.")
+@click.option(
+    "-o", "--output", required=True, type=PATH, help="A .csv or .parquet file, or a folder for submission.csv."
+)
 @_model
 @click.option("--orders", type=click.IntRange(min=1), help="Orders of targets to average.  [default: the model's]")
 @click.option("--alone", is_flag=True, help="Score each row without its anchor's other targets: slower and weaker.")
@@ -40,24 +45,39 @@ def main() -> None:
 @cli.force_option
 def predict(**arguments: Any) -> None:
     """Write a score for every row, in the input's order."""
-    click.echo(f"Wrote {uspppm.predict(**arguments)}")
+    cli.echo(f"Wrote {uspppm.predict(**arguments)}")
 
 
 @main.command()
 @cli.training_options
 @click.option("--cpc", type=PATH, help="CPC titles: the official lists (folder or archive) or a code,title CSV.")
 @click.option("--fold", "folds", type=int, multiple=True, help="Train only this fold, counted from 0. May repeat.")
+@click.option("--refit", is_flag=True, help="After the folds, train on all of the data, and predict with that.")
 def train(**arguments: Any) -> None:
     """Train one model a fold and keep the out-of-fold predictions."""
-    scores = cli.trained(uspppm.train, arguments)
+    keep_freed_memory()
+    cli.show_training(uspppm.train(**arguments), _training_lines)
+
+
+def _training_lines(scores: Mapping[str, Any]) -> Iterator[str]:
+    notes = dict(scores.get("notes", {}))
     for name, r in scores.get("before", {}).items():
-        click.echo(f"{name} before training: held-out Pearson r {figure(r)}")
+        held_out = (
+            "no score, as the parent has seen it or is constant" if r is None else f"held-out Pearson r {figure(r)}"
+        )
+        yield f"{name} before training: {held_out}"
     for name, r in scores.get("folds", {}).items():
-        click.echo(f"{name}: held-out Pearson r {figure(r)}")
-    for name, r in scores.get("with_companions", {}).items():
-        click.echo(f"{name} with all its members: held-out Pearson r {figure(r)}")
+        note = notes.pop(name, None)
+        if r is None and note:
+            yield f"{name}: {note}"
+        else:
+            yield f"{name}: held-out Pearson r {figure(r)}" + (f". {note}" if note else "")
+    for name, r in scores.get("ensembles", {}).items():
+        if r is not None:
+            yield f"{name} with all its members: held-out Pearson r {figure(r)}"
     if "cv" in scores:
-        click.echo(f"{pooled_label(scores)}: Pearson r {figure(scores['cv'])} on {scores['rows']:,} out-of-fold rows")
+        yield f"{pooled_label(scores)}: Pearson r {figure(scores['cv'])} on {scores['rows']:,} out-of-fold rows"
+    yield from (f"{name}: {note}" for name, note in notes.items())
 
 
 @main.command()
@@ -69,14 +89,16 @@ def blend(**arguments: Any) -> None:
     kind, pooled = (pooled_label(scores), scores["cv"]) if "cv" in scores else ("Held out", scores.get("pearson"))
     for model, (label, weight) in zip(arguments["models"], scores["weights"].items(), strict=True):
         own = f", {kind} Pearson r {figure(scores['models'][label])}" if "models" in scores else ""
-        click.echo(f"{model}: weight {weight:.3f}{own}")
+        cli.echo(f"{model}: weight {weight:.3f}{own}")
     if "rows" in scores:
-        how = ", each scored with weights fitted on other anchors" * scores["fitted"]
-        click.echo(f"Blend: {kind} Pearson r {figure(pooled)} on {scores['rows']:,} rows{how}")
+        how = ", each scored with weights fitted on other anchors" if scores["fitted"] else ""
+        cli.echo(f"Blend: {kind} Pearson r {figure(pooled)} on {scores['rows']:,} rows{how}")
+    if "note" in scores:
+        cli.echo(scores["note"])
 
 
 @main.command()
-@click.argument("anchor")
+@click.argument("anchor", nargs=-1, required=True)
 @click.option("--targets", required=True, type=PATH, help="One phrase a line, or a table with a column target.")
 @click.option("--context", metavar="CLASS", help="A CPC class, such as A47.")
 @click.option("--top", default=10, type=click.IntRange(min=1), help="How many to print.")
@@ -87,18 +109,23 @@ def blend(**arguments: Any) -> None:
 @cli.device_option
 @cli.backend_option
 @cli.precision_option
-def rank(as_json: bool, **arguments: Any) -> None:
-    """Print the phrases that are closest to ANCHOR, as CSV."""
-    found = uspppm.rank(**arguments)
-    table = table_text(["target", "score"], ([as_text(row["target"]), f"{row['score']:.6f}"] for row in found))
-    click.echo(json.dumps(found, indent=1) if as_json else table.rstrip("\n"))
+def rank(anchor: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Print the phrases that are closest to each ANCHOR, as CSV."""
+    found = uspppm.rank(anchor if anchor[1:] else anchor[0], **arguments)
+    if as_json:
+        cli.echo(json.dumps(found, indent=1))
+        return
+    columns = [name for name in found[0] if name != "index"]
+    rows = ([f"{row[name]:.6f}" if name == "score" else as_text(row[name]) for name in columns] for row in found)
+    cli.echo(table_text(list(map(as_text, columns)), rows).rstrip("\n"))
 
 
 @main.command()
+@click.argument("folders", nargs=-1, metavar="[FOLDER]...")
 @cli.json_option
-def models(as_json: bool) -> None:
-    """List the shipped models."""
-    cli.show_models(uspppm.models(), as_json=as_json)
+def models(folders: tuple[str, ...], as_json: bool) -> None:
+    """List the shipped models, or compare the runs in some model folders."""
+    show_models(uspppm.models(folders), as_json=as_json)
 
 
 @main.command()
@@ -106,7 +133,7 @@ def models(as_json: bool) -> None:
 @click.option("-o", "--output", "submission", required=True, type=PATH, help="The submission, or its folder.")
 def verify(source: Path, submission: Path) -> None:
     """Check that a submission has one valid score for every input row."""
-    click.echo(f"OK: {uspppm.verify(source, submission):,} rows")
+    cli.echo(f"OK: {uspppm.verify(source, submission):,} rows")
 
 
 @main.command()
@@ -120,7 +147,7 @@ def audit(as_json: bool, **arguments: Any) -> None:
 @cli.bundle_options
 def bundle(model: str, output: Path) -> None:
     """Copy a model with its base encoders, so that it needs no network."""
-    click.echo(f"Wrote {uspppm.bundle(model, output)}")
+    cli.echo(f"Wrote {uspppm.bundle(model, output)}")
 
 
 @main.command()
@@ -131,6 +158,6 @@ def bundle(model: str, output: Path) -> None:
 def kaggle(**arguments: Any) -> None:
     """Write an offline Kaggle submission, and print the commands that upload it."""
     create, push = uspppm.kaggle(**arguments)
-    click.echo(f"# The first time. If the data set exists, this uploads nothing and still exits with 0:\n{create}")
-    click.echo(f"# Every later time:\n{later_upload(arguments['output'])}")
-    click.echo(f"# Once `kaggle datasets status {arguments['owner']}/{arguments['name']}` says ready:\n{push}")
+    cli.echo(f"# The first time. If the data set exists, this uploads nothing and still exits with 0:\n{create}")
+    cli.echo(f"# Every later time:\n{later_upload(arguments['output'])}")
+    cli.echo(f"# Once `kaggle datasets status {arguments['owner']}/{arguments['name']}` says ready:\n{push}")

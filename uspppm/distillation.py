@@ -1,4 +1,4 @@
-"""A teacher's labels for a student's rows."""
+"""Knowledge distillation (Hinton et al., 2015): a teacher's soft labels for a student's rows."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from spanscore.training.teacher import TeacherScores
 from uspppm.model import Model
 from uspppm.recipe import Recipe
 
-# A target this close to its anchor has about the same neighbours.
+# A target with at least this score has about the same neighbours as its anchor.
 _CLOSE = 0.5
 
 
@@ -30,15 +30,30 @@ def rearranged(rows: Sequence[Row], seed: int) -> list[Key]:
     return keys
 
 
-class Lessons:
-    def __init__(self, teacher: Model, unlabelled: Sequence[Key], output: Path, options: RunOptions) -> None:
-        self.teacher, self.unlabelled = teacher, sorted(unlabelled)
-        self.hashes = {"teacher": teacher.manifest.fingerprint()}
-        self.hashes |= {"unlabelled": content_hash(self.unlabelled)} if unlabelled else {}
+class Teacher:
+    """A model that gives soft labels.
+
+    Args:
+        model: The teacher.
+        unlabelled: Further rows for it to label.
+        output: The student's folder, in which its scores are kept.
+        options: The student's run, whose time limit it keeps.
+
+    Attributes:
+        hashes: What the student's manifest records of it.
+        seen: What it has trained on, which its labels pass on to the student.
+    """
+
+    def __init__(self, model: Model, unlabelled: Sequence[Key], output: Path, options: RunOptions) -> None:
+        self.model, self.unlabelled, self.seen = model, sorted(unlabelled), model.seen()
+        self.hashes = {"teacher": model.manifest.fingerprint()}
+        if unlabelled:
+            self.hashes["unlabelled"] = content_hash(self.unlabelled)
         self._scores = TeacherScores(output, self.hashes["teacher"], options)
 
     def _score(self, groups: list[list[Key]]) -> list[list[float]]:
-        stream = iter(self.teacher.load().score_keys([key for group in groups for key in group]).tolist())
+        keys = [key for group in groups for key in group]
+        stream = iter(self.model.load().score_keys(keys, warn=False).tolist())
         return [list(islice(stream, len(group))) for group in groups]
 
     def _of(self, keys: Sequence[Key]) -> list[float]:
@@ -49,10 +64,17 @@ class Lessons:
         scores = dict(zip(groups, map(iter, self._scores.of(list(groups.values()), self._score)), strict=True))
         return [next(scores[key.anchor]) for key in keys]
 
-    def of(self, rows: Sequence[Row], recipe: Recipe, epoch: int) -> tuple[list[Key], list[float]]:
-        """An epoch: `rows` with softened labels, one rearranged copy of them, and the unlabelled ones."""
+    def soft_labels(
+        self, rows: Sequence[Row], unlabelled: Sequence[Key], recipe: Recipe, epoch: int
+    ) -> tuple[list[Key], list[float]]:
+        """The rows and labels of one epoch of the student's `recipe`.
+
+        It has `rows`, with their labels moved towards the teacher's scores, and then, with the teacher's scores alone,
+        one rearranged copy of them and the `unlabelled` rows.
+        """
         own, truth = [row.key for row in rows], [row.score or 0 for row in rows]
         labels = [y + recipe.teacher_weight * (p - y) for y, p in zip(truth, self._of(own), strict=True)]
-        copies = recipe.teacher_copies
-        copy = rearranged(rows, derive(recipe.seed, "copy", epoch % copies)) if copies else []
-        return [*own, *copy, *self.unlabelled], labels + self._of(copy) + self._of(self.unlabelled)
+        copy = []
+        if recipe.teacher_copies:
+            copy = rearranged(rows, derive(recipe.seed, "copy", epoch % recipe.teacher_copies))
+        return [*own, *copy, *unlabelled], labels + self._of(copy) + self._of(unlabelled)

@@ -1,10 +1,10 @@
 """Phrase rows to sequences: the paper's inputs V1, V2 and V3."""
 
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from evaluator.metrics import Floats
 from evaluator.patents.phrases import Key
 from spanscore.errors import SpanscoreError
 from spanscore.io import limits
@@ -14,8 +14,6 @@ from spanscore.seeding import derive, shuffled, uniform
 from uspppm.cpc import context_texts
 from uspppm.recipe import Recipe
 
-log = logging.getLogger(__name__)
-
 # An anchor and its context; the context is empty when targets are grouped by anchor alone.
 Group = tuple[str, str]
 # Some or all of a target's tokens, with the target's item.
@@ -23,7 +21,13 @@ Piece = tuple[list[int], int]
 
 
 class Items:
-    """The distinct things to score, in an order that the rows' own order cannot affect."""
+    """The distinct things to score, in an order that the rows' own order cannot affect.
+
+    Attributes:
+        keys: The items. An item's number is its place here.
+        of_row: The item of each of the rows that were given.
+        groups: The items of each anchor and context.
+    """
 
     def __init__(self, keys: Sequence[Key], recipe: Recipe) -> None:
         seen = [key._replace(context="") for key in keys] if recipe.group_by == "anchor" else keys
@@ -42,7 +46,10 @@ class Items:
 
 
 class Layout:
-    """The anchor and the context may each fill a quarter of a sequence. Targets are never cut off."""
+    """Turns items into sequences.
+
+    The anchor and the context may each fill a quarter of one. Targets are never cut off.
+    """
 
     def __init__(self, items: Items, tokenizer: Tokenizer, recipe: Recipe, titles: Mapping[str, str]) -> None:
         self.items = items
@@ -50,7 +57,7 @@ class Layout:
         self.recipe = recipe
         self.share = (recipe.max_length - 6) // 4
         # A byte-level vocabulary holds most words only with the space before them.
-        space = " " * recipe.prefix_space
+        space = " " if recipe.prefix_space else ""
         known = tokenizer.encode_all(space + text for key in items.keys for text in (key.anchor, key.target))
         self.ids = {text.removeprefix(space): ids for text, ids in known.items()}
         self.contexts = {
@@ -58,28 +65,27 @@ class Layout:
             for context in {context for _, context in items.groups}
         }
 
-    def warn_of_cuts(self) -> None:
+    def cut_warnings(self) -> Iterator[str]:
+        """What to tell the user if anchors or titles are too long."""
         anchors = {anchor for anchor, _ in self.items.groups if len(self.ids[anchor]) > self.share}
         classes = {context for context, texts in self.contexts.items() if len(texts[0]) > self.share}
         for what, cut in (("anchors", anchors), ("class titles", classes)):
             if cut:
-                log.warning(
-                    "%d %s are read only up to token %d, such as '%.60s'.", len(cut), what, self.share, min(cut)
-                )
+                yield f"{len(cut)} {what} are read only up to token {self.share}, such as '{min(cut):.60}'."
 
-    def for_prediction(self, orders: int, *, alone: bool = False, first: int = 0) -> Iterator[Example]:
-        """Each group in `orders` seeded orders from the `first`, which depend on nothing outside the group."""
+    def for_prediction(self, orders: int, *, alone: bool = False) -> Iterator[Example]:
+        """Each group in `orders` seeded orders, which depend on nothing outside the group, or each target `alone`."""
         for group, items in self.items.groups.items():
             seed = derive(self.recipe.seed, "prediction", *group)
             if alone or self.recipe.layout != "v3" or len(items) == 1:
                 yield from self._sequences(group, items, 1, None)
                 continue
             # Every other order is the one before it, backwards, so each target is once early and once late.
-            for order in range(first, first + orders):
+            for order in range(orders):
                 targets = shuffled(items, seed, order // 2)[:: -1 if order % 2 else 1]
                 yield from self._sequences(group, targets, self.recipe.max_targets, None)
 
-    def for_training(self, labels: Sequence[float], seed: int) -> list[Example]:
+    def for_training(self, labels: Floats, seed: int) -> list[Example]:
         """One shuffle of every group, with some targets alone or in small groups if the recipe asks."""
         recipe, examples = self.recipe, list[Example]()
         for group, items in self.items.groups.items():
@@ -93,9 +99,15 @@ class Layout:
             examples += self._sequences(group, order[lone:], size, labels)
         return examples
 
-    def _sequences(
-        self, group: Group, items: Sequence[int], size: int, labels: Sequence[float] | None
-    ) -> Iterator[Example]:
+    def lone_pairs(self, labels: Floats) -> list[Example]:
+        """Every item as a training example of its own."""
+        return [
+            example
+            for group, items in self.items.groups.items()
+            for example in self._sequences(group, items, 1, labels)
+        ]
+
+    def _sequences(self, group: Group, items: Sequence[int], size: int, labels: Floats | None) -> Iterator[Example]:
         tokenizer, grouped = self.tokenizer, self.recipe.layout == "v3"
         head = tokenizer.prefix + self.ids[group[0]][: self.share] + tokenizer.separator
         first, *further = self.contexts[group[1]]
@@ -109,7 +121,7 @@ class Layout:
             for tokens, item in run:
                 # V1 and V2 read their score from the first token. So does a target with no tokens, from its mark.
                 start, end = (len(ids), len(ids) + max(len(tokens), 1)) if grouped else (0, 1)
-                spans.append(Span(start, end, item, UNLABELLED if labels is None else labels[item]))
+                spans.append(Span(start, end, item, UNLABELLED if labels is None else float(labels[item])))
                 ids += tokens + mark
             ids += context
             for title in further:

@@ -2,34 +2,29 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from evaluator.metrics import Floats
 from evaluator.patents.phrases import PHRASE_COLUMNS, Key, key_of
 from evaluator.tables import is_frame, read_table
-from spanscore.arguments import checked
+from spanscore.arguments import checked, require_text
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.inference.ensemble import Ensemble
+from spanscore.inference.ensemble import Ensemble, weighted_mean
 from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath, read_json
+from spanscore.io.progress import overall_progress
+from spanscore.model.tokenizer import Tokenizer
+from spanscore.plan import serving
 from spanscore.recipe import Count
-from spanscore.store.catalogue import listing
 from spanscore.store.manifest import Member
 from uspppm.layouts import Items, Layout
+from uspppm.ranking import FIRST_STAGE, SHORTLIST, FirstStage
 from uspppm.recipe import CONTEXTS, SHIPPED, TASK, Recipe
 
-if TYPE_CHECKING:
-    from spanscore.inference.embedding import Embedder
-    from spanscore.model.network import SpanModel
-
 log = logging.getLogger(__name__)
-
-FIRST_STAGE = "sentence-transformers/all-MiniLM-L6-v2"
-SHORTLIST = 100
-_PHRASE_TOKENS = 64
 
 
 class Model(Ensemble[Recipe]):
@@ -38,14 +33,26 @@ class Model(Ensemble[Recipe]):
     task, shipped, recipe_type = TASK, SHIPPED, Recipe
 
     @cached_property
-    def _first_stages(self) -> dict[str, "Embedder"]:
+    def _first_stages(self) -> dict[str, FirstStage]:
         return {}
+
+    def first_stage(self, name: str = FIRST_STAGE) -> FirstStage:
+        """The sentence encoder `name`, which stays loaded."""
+        if name not in self._first_stages:
+            self._first_stages[name] = FirstStage(name, self.runtime)
+        return self._first_stages[name]
 
     @checked
     def score(self, rows: Any, *, orders: int | None = None, alone: bool = False) -> Any:
-        """Score rows from 0 to 1. An anchor's targets inform each other, unless `alone`.
+        """Score rows from 0 to 1. An anchor's targets are read together, and inform each other.
 
-        Rows are (anchor, target[, context]) tuples, records with those keys, or a DataFrame, which gives a Series.
+        Args:
+            rows: (anchor, target[, context]) tuples, records with those keys, or a DataFrame.
+            orders: How many seeded orders of an anchor's targets to average. By default, as the model's recipe says.
+            alone: Scores each row by itself, which is slower and weaker, but depends on no other row.
+
+        Returns:
+            A list of scores. A DataFrame gives a Series on its index.
         """
         scores = self.score_keys(_keys(rows), orders, alone=alone).tolist()
         if is_frame(rows):
@@ -57,7 +64,7 @@ class Model(Ensemble[Recipe]):
     @checked
     def rank(
         self,
-        anchor: str,
+        anchor: str | Sequence[str],
         targets: Any,
         top: Count | None = 10,
         *,
@@ -65,61 +72,122 @@ class Model(Ensemble[Recipe]):
         shortlist: Count = SHORTLIST,
         first_stage: StrPath = FIRST_STAGE,
     ) -> list[dict[str, Any]]:
-        """The `top` closest of `targets`, best first, each with its `index`, `target` and `score`.
+        """The closest targets, best first. A target's score does not depend on the others.
 
-        Of many targets, only the `shortlist` that the sentence encoder `first_stage` finds nearest are scored.
+        Args:
+            anchor: A phrase, or several.
+            targets: A list or Series of phrases, or a DataFrame with a column `target`. Phrases that differ only in
+                case or spacing take one place, that of the first.
+            top: How many to return for each anchor. None scores and returns them all.
+            context: A CPC class.
+            shortlist: Of more targets, only so many are scored, and at least twice `top`.
+            first_stage: The sentence encoder that picks those, as the nearest to the anchor.
+
+        Returns:
+            Records with the `index` in `targets`, the `target`, its `score`, and a DataFrame's other columns. With
+            several anchors, they come anchor by anchor, and each has its `anchor` too.
         """
-        if isinstance(targets, str | Mapping) or is_frame(targets) or not isinstance(targets, Iterable):
-            raise UsageError("targets must be a list, or a Series, of phrases.")
-        given = list(targets)
-        keys = _keys([(anchor, target, *([] if context is None else [context])) for target in given])
-        distinct, size = sorted(set(keys)), max(shortlist, 2 * top) if top else len(keys)
-        if len(distinct) > size:
-            texts = [keys[0].anchor, *(key.target for key in distinct)]
-            vectors = self._embedder(str(first_stage)).of(texts, self.runtime.batch_tokens).numpy()
-            distinct = [distinct[n] for n in np.argsort(-(vectors[1:] @ vectors[0]), kind="stable")[:size]]
-        scores = dict(zip(distinct, self.score_keys(distinct).tolist(), strict=True))
-        best = sorted((n for n, key in enumerate(keys) if key in scores), key=lambda n: (-scores[keys[n]], keys[n]))
-        return [{"index": n, "target": given[n], "score": scores[keys[n]]} for n in best[:top]]
+        anchors, records = [anchor] if isinstance(anchor, str) else list(anchor), _target_records(targets)
+        given = {} if context is None else {"context": context}
+        queries = _keys([{"anchor": text, "target": text, **given} for text in anchors])
+        first_place: dict[str, int] = {}
+        for place, key in enumerate(_keys([("-", record["target"]) for record in records])):
+            first_place.setdefault(key.target, place)
+        candidates = sorted(first_place)
+        shortlists = [candidates] * len(queries)
+        if queries and top and len(candidates) > (size := max(shortlist, 2 * top)):
+            shortlists = self.first_stage(str(first_stage)).shortlists([q.anchor for q in queries], candidates, size)
+        pairs = [[query._replace(target=text) for text in own] for query, own in zip(queries, shortlists, strict=True)]
+        keys = [key for own in pairs for key in own]
+        scores = dict(zip(keys, self.score_keys(keys, alone=True).tolist(), strict=True))
+        results = []
+        for text, own in zip(anchors, pairs, strict=True):
+            for key in sorted(own, key=lambda key: (-scores[key], key))[:top]:
+                place = first_place[key.target]
+                result: dict[str, Any] = {} if isinstance(anchor, str) else {"anchor": text}
+                result |= {"index": place, "target": records[place]["target"], "score": scores[key]}
+                results.append(_with_other_columns(result, records[place]))
+        return results
 
-    def _embedder(self, name: str) -> "Embedder":
-        from spanscore.inference.embedding import Embedder
-        from spanscore.model.encoders import load_tokenizer
-        from spanscore.store.hub import locate
+    def score_keys(
+        self, keys: Sequence[Key], orders: int | None = None, *, alone: bool = False, warn: bool = True
+    ) -> Floats:
+        """`score` for normalised rows. A blend gives the weighted mean of its models. `warn` reports odd input."""
+        from spanscore.inference.prediction import score
 
-        if name not in self._first_stages:
-            folder = locate(name)
-            with self.runtime.loading():
-                embedder = Embedder(folder, folder / "config.json", load_tokenizer(folder), _PHRASE_TOKENS)
-                self.runtime.prepare({name: embedder.model.to(self.runtime.device)})
-            self._first_stages[name] = embedder
-        return self._first_stages[name]
-
-    def score_keys(self, keys: Sequence[Key], orders: int | None = None, *, alone: bool = False) -> Floats:
         if orders is not None and orders < 1:
             raise UsageError(f"orders must be at least 1, not {orders}.")
-        warned: set[tuple[str, int]] = set()
+        if not keys:
+            return np.zeros(0)
+        models = self.manifest.models
+        members = [member for model in models for member in serving(model.members, None)]
+        scores, warnings = {}, list[str]()
+        with overall_progress("Scoring", partial(self._work, members, keys, orders, alone=alone)):
+            for member, network in self.networks(members):
+                layout = self._layout(member, network.tokenizer, keys)
+                examples = layout.for_prediction(orders or layout.recipe.orders, alone=alone)
+                items = score(network, examples, len(layout.items.keys), self.runtime.batch_tokens)
+                scores[member.name] = items[layout.items.of_row]
+                warnings += layout.cut_warnings()
+                del network
+        if warn:
+            self._warn(members[0], keys, warnings)
+        means = [weighted_mean(model.members, [None] * len(keys), scores) for model in models]
+        return np.asarray(np.average(means, axis=0, weights=[model.weight_on(None) for model in models]))
 
-        def score(member: Member, network: "SpanModel", served: Sequence[int]) -> Floats:
-            from spanscore.inference import prediction
+    def _layout(self, member: Member, tokenizer: Tokenizer, keys: Sequence[Key]) -> Layout:
+        recipe, titles = self.recipe_of(member), read_json(self.folder / member.name / CONTEXTS)["titles"]
+        if not recipe.ranking_share:  # with it, the member has also trained on pairs with no context
+            require_contexts(keys, titles, str(self.folder))
+        return Layout(Items(keys, recipe), tokenizer, recipe, titles)
 
-            recipe, known = self.recipe_of(member), read_json(self.folder / member.name / CONTEXTS)
-            require_contexts(keys, known["titles"], str(self.folder))
-            layout = Layout(Items(keys, recipe), network.tokenizer, recipe, known["titles"])
-            if (recipe.encoder, recipe.max_length) not in warned:
-                layout.warn_of_cuts()
-            if not warned and (
-                new := sorted({key.context for key in keys} - {"", *known["classes"], *known["titles"]})
-            ):
-                log.warning("The model does not know the CPC class %.200s. Those rows are scored too.", ", ".join(new))
-            warned.add((recipe.encoder, recipe.max_length))
-            examples, items = layout.for_prediction(orders or recipe.orders, alone=alone), list(layout.items.of_row)
-            return prediction.score(network, examples, max(items) + 1, self.runtime.batch_tokens)[items]
+    def _work(self, members: Sequence[Member], keys: Sequence[Key], orders: int | None, *, alone: bool) -> int:
+        """The tokens that `score_keys` reads, each weighted by the size of the encoder that reads it."""
+        work = 0
+        for member in members:
+            tokenizer, cost = self.tokenizer_and_cost(member)
+            layout = self._layout(member, tokenizer, keys)
+            examples = layout.for_prediction(orders or layout.recipe.orders, alone=alone)
+            work += cost * sum(len(example.ids) for example in examples)
+        return work
 
-        return self.average([None] * len(keys), score)
+    def _warn(self, member: Member, keys: Sequence[Key], warnings: Sequence[str]) -> None:
+        for warning in dict.fromkeys(warnings):
+            log.warning("%s", warning)
+        known = read_json(self.folder / member.name / CONTEXTS)
+        if new := sorted({key.context for key in keys} - {"", *known["classes"], *known["titles"]}):
+            log.warning("The model does not know the CPC class %.200s. Those rows are scored too.", ", ".join(new))
+
+
+def _target_records(targets: Any) -> list[dict[str, Any]]:
+    """Each candidate as a record with its `target`, and a DataFrame's other columns."""
+    if is_frame(targets):
+        frame = targets.rename(columns=lambda name: "target" if str(name).strip().lower() == "target" else name)
+        if list(frame.columns).count("target") != 1:
+            raise UsageError("A DataFrame of targets needs one column `target`. Or give the column that holds them.")
+        return list(frame.to_dict("records"))
+    if isinstance(targets, str | bytes | Mapping) or not isinstance(targets, Iterable):
+        raise UsageError("targets must be a list or a Series of phrases, or a DataFrame with a column `target`.")
+    return [
+        dict(target) if isinstance(target, Mapping) and "target" in target else {"target": target} for target in targets
+    ]
+
+
+def _with_other_columns(result: dict[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
+    """`result` with the rest of a candidate's `record`.
+
+    A column whose name is taken, as `score` is, gets `input_` before it.
+    """
+    for name, value in record.items():
+        if name != "target":
+            while name in result:
+                name = f"input_{name}"
+            result[name] = value
+    return result
 
 
 def require_contexts(keys: Sequence[Key], titles: Mapping[str, str], where: str) -> None:
+    """Refuse rows with no CPC class if the model, which messages call `where`, reads `titles`."""
     if titles and not all(key.context for key in keys):
         raise SpanscoreError(f"{where}: reads the title of each row's CPC class. Give a context, such as A47.")
 
@@ -140,8 +208,7 @@ def _keys(rows: Any) -> list[Key]:
         else:
             cells = dict(zip(PHRASE_COLUMNS, row, strict=False))
         for name in dict.fromkeys([*PHRASE_COLUMNS[:2], *cells]):
-            if not isinstance(cell := cells.get(name), str) or not cell.encode(errors="ignore").decode() == cell:
-                raise SpanscoreError(f"Row {number}: the {name} is {cell!r:.60}. Give text, or leave the row out.")
+            require_text(cells.get(name), f"Row {number}: the {name}")
         keys.append(key_of(cells, f"Row {number}"))
     return keys
 
@@ -155,10 +222,13 @@ def load(
     backend: str = "torch",
     precision: str = "auto",
 ) -> Model:
-    """Read and check a shipped model or a folder once, for any number of calls."""
+    """Read and check a model once, for any number of calls.
+
+    Args:
+        model: A shipped model's name, or a model folder.
+        device: `auto`, `cpu`, `cuda[:N]` or `mps`.
+        batch_tokens: The padded tokens in a micro-batch. By default it depends on the device.
+        backend: `torch`, or `int8` for more speed on a CPU.
+        precision: `auto`, `fp32`, `bf16` or `fp16`.
+    """
     return Model(model, Runtime(device, batch_tokens, backend, precision)).load()
-
-
-def models() -> list[dict[str, Any]]:
-    """The shipped models, with their sizes, scores and speeds."""
-    return listing(SHIPPED, TASK)

@@ -1,25 +1,25 @@
 """The calls that run a model once: `score`, `predict` and `rank`, and `verify` and `bundle`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluator.patents.phrases import read_phrases
-from evaluator.patents.submissions import OURS, SUBMISSION, read_submission, write_submission
-from evaluator.tables import read_table
+from evaluator.patents.phrases import normalise_phrase, read_phrases
+from evaluator.patents.submissions import SUBMISSION, read_submission, write_submission
+from evaluator.tables import is_table_name, names_a_table, read_table
 from spanscore.arguments import checked
 from spanscore.errors import SpanscoreError
 from spanscore.inference.runtime import Runtime
 from spanscore.io import limits
-from spanscore.io.files import StrPath, require_ours, require_outside, require_writable_file
+from spanscore.io.files import StrPath
+from spanscore.io.outputs import require_writable_file
 from spanscore.io.sources import open_source
 from spanscore.io.text import decode
 from spanscore.recipe import Count
 from spanscore.store.bundles import write_bundle
-from uspppm.model import FIRST_STAGE, SHORTLIST, Model
+from uspppm.model import Model
+from uspppm.ranking import FIRST_STAGE, SHORTLIST
 from uspppm.recipe import TASK
-
-_DATA_NAMES = ("train.csv", "test.csv", "sample_submission.csv")
 
 
 @checked
@@ -34,26 +34,22 @@ def score(
     backend: str = "torch",
     precision: str = "auto",
 ) -> Any:
-    """Score (anchor, target, context) rows from 0 to 1. An anchor's targets inform each other, unless `alone`."""
+    """`Model.score`, with the model loaded for this call alone. The other arguments are those of `load`."""
     return Model(model, Runtime(device, batch_tokens, backend, precision)).score(rows, orders=orders, alone=alone)
 
 
-def _tables_in(source: Path) -> Iterator[Path]:
-    """The input files. A folder's `submission.csv` is an earlier output, unless it is all there is."""
-    if not source.is_dir():
-        yield source
-        return
-    tables = [path for path in source.rglob("*") if path.suffix.lower() in (".csv", ".tsv")]
-    yield from (path for path in tables if len(tables) == 1 or path.name.lower().endswith(_DATA_NAMES))
+def _only_tables(source: StrPath) -> list[StrPath]:
+    """`source` and, if it is a folder with one table, that table, which is then the input even if we wrote it."""
+    tables = [path for path in Path(source).rglob("*") if is_table_name(path.name)] if Path(source).is_dir() else []
+    return [source, *tables] if len(tables) == 1 else [source]
 
 
 def submission_path(output: StrPath, inputs: Iterable[StrPath], *, force: bool) -> Path:
-    """An `output` that is a folder, or does not end in `.csv`, gets `submission.csv`."""
+    """The file to write for `output`, checked against the call's `inputs`. A folder gets `submission.csv`."""
     path = Path(output)
-    if path.is_dir() or (path.suffix.lower() != ".csv" and not path.exists()):
+    if path.is_dir() or (not names_a_table(path) and not path.exists()):
         path /= SUBMISSION
-    require_writable_file(path, (table for source in inputs for table in _tables_in(Path(source))))
-    require_ours(path, OURS, force=force)
+    require_writable_file(path, [own for source in inputs for own in _only_tables(source)], force=force)
     return path
 
 
@@ -71,28 +67,38 @@ def predict(
     precision: str = "auto",
     force: bool = False,
 ) -> Path:
-    """Score the rows of `source` and write them in their order. Returns the file written."""
+    """Score rows and write them in their order. Returns the file written.
+
+    `orders` and `alone` are as for `Model.score`, and `model`, `device`, `batch_tokens`, `backend` and `precision`
+    as for `load`.
+
+    Args:
+        source: A table, or a folder or an archive with `test.csv`.
+        output: A `.csv`, `.csv.gz` or `.parquet` file, or a folder for `submission.csv`.
+        force: Allows replacing a file that is not an earlier output.
+    """
     phrases, path = read_phrases(source, labelled=False), submission_path(output, [source], force=force)
     opened = Model(model, Runtime(device, batch_tokens, backend, precision))
-    require_outside(path, opened.folder)
     write_submission(path, phrases, opened.score_keys([row.key for row in phrases.rows], orders, alone=alone))
     return path
 
 
-def _read_targets(path: Path) -> list[str]:
-    if path.suffix.lower() in (".csv", ".tsv"):
-        targets = [cells["target"] for _, cells in read_table(path, "", ["target"]).rows]
+def _read_targets(path: Path) -> list[dict[str, str]]:
+    """Each phrase of a file as a record, with a table's other columns."""
+    if is_table_name(path.name):
+        records = [cells for _, cells in read_table(path, "", ["target"]).rows]
     else:
         with open_source(path) as entries:
-            targets = [line for e in entries for line in decode(e.read(limits.TABLE_BYTES), e.where).splitlines()]
-    if not (targets := [target.strip() for target in targets if target.strip()]):
+            lines = [line for e in entries for line in decode(e.read(limits.TABLE_BYTES), e.where).splitlines()]
+        records = [{"target": line.strip()} for line in lines]
+    if not (records := [record for record in records if normalise_phrase(record["target"])]):
         raise SpanscoreError(f"{path}: has no phrases. Give one a line, or a table with a column target.")
-    return targets
+    return records
 
 
 @checked
 def rank(
-    anchor: str,
+    anchor: str | Sequence[str],
     targets: StrPath,
     model: StrPath = "default",
     *,
@@ -104,9 +110,9 @@ def rank(
     backend: str = "torch",
     precision: str = "auto",
 ) -> list[dict[str, Any]]:
-    """`Model.rank` for a file with one phrase a line, or a table with a column `target`."""
-    opened, phrases = Model(model, Runtime(device, None, backend, precision)), _read_targets(Path(targets))
-    return opened.rank(anchor, phrases, top, context=context, shortlist=shortlist, first_stage=first_stage)
+    """`Model.rank` for a file of `targets`, with one phrase a line or a column `target`. The rest is as for `load`."""
+    opened, records = Model(model, Runtime(device, None, backend, precision)), _read_targets(Path(targets))
+    return opened.rank(anchor, records, top, context=context, shortlist=shortlist, first_stage=first_stage)
 
 
 @checked

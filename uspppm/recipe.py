@@ -1,7 +1,6 @@
 """The patent task's recipe keys."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,10 +15,11 @@ CONTEXTS = "contexts.json"
 SHIPPED = Path(__file__).parent / "models"
 
 
-@dataclass(frozen=True, kw_only=True)
 class Recipe(recipe.Recipe):
+    """The engine's keys, and those for phrases and folds."""
+
     built_in = Path(__file__).parent / "recipes"
-    after_training = recipe.Recipe.after_training | {"orders", "store_predictions"}
+    after_training = frozenset({"orders", "store_predictions"})
     # The members of a fold are scored together, from the same files.
     shared = recipe.Recipe.shared | {"folds", "fold_seed", "titles", "store_predictions"}
 
@@ -30,6 +30,7 @@ class Recipe(recipe.Recipe):
     max_targets: Count = 100
     cut_share: Share = 0.0
     lone_share: Share = 0.0
+    ranking_share: Share = 0.0
     orders: Count = 4
     anchors: Natural = 0
     folds: Annotated[int, Field(ge=2)] = 4

@@ -1,115 +1,54 @@
-"""Training the patent task's folds."""
+"""`train`: a model for each fold, and their out-of-fold predictions."""
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from evaluator.metrics import Floats, pearson
-from evaluator.patents.phrases import Phrases, Row, read_phrases
+from evaluator.patents.phrases import Phrases, read_phrases
 from spanscore.arguments import checked
-from spanscore.errors import SpanscoreError, UsageError
-from spanscore.io.files import StrPath, content_hash, read_json, write_json
-from spanscore.model.examples import Example
-from spanscore.model.tokenizer import Tokenizer
-from spanscore.recipe import Amount
-from spanscore.seeding import derive, shuffled
+from spanscore.errors import Paused, SpanscoreError, UsageError
+from spanscore.inference.runtime import Runtime
+from spanscore.io.files import StrPath, read_json
+from spanscore.recipe import Amount, Natural
+from spanscore.store.folders import read_manifest
 from spanscore.store.manifest import Manifest
-from spanscore.training.jobs import Job, RunOptions
-from spanscore.training.parents import ancestor_of, choose_recipe
-from spanscore.training.requests import opened, require_teacher, until_paused, warn_of_leaks
+from spanscore.training.jobs import RunOptions
+from spanscore.training.parents import choose_recipe
+from spanscore.training.requests import opened, require_teacher, source_folders
+from spanscore.training.seeds import over_seeds, seeded_runs
+from spanscore.training.workspace import SCORES_STEP, Workspace
 from uspppm.cpc import read_titles
-from uspppm.distillation import Lessons
-from uspppm.layouts import Items, Layout
+from uspppm.distillation import Teacher
+from uspppm.jobs import Dataset, plan_jobs, r_of
+from uspppm.listing import main_scores
 from uspppm.model import Model, require_contexts
-from uspppm.out_of_fold import SCORES, HeldOut, summarise, write_out_of_fold
 from uspppm.recipe import CONTEXTS, SHIPPED, TASK, Recipe
-
-if TYPE_CHECKING:
-    from spanscore.model.network import SpanModel
+from uspppm.summary import summarise, warn_of_weak_scores
 
 log = logging.getLogger(__name__)
 
 # A parent's recipe was sized for tens of thousands of rows.
 _FOR_LITTLE_DATA = {"anchors": 0, "batch_size": 32, "batch_unit": "items"}
 _LITTLE_FOLDS = 5
-# At the full rate, a few hundred rows undo much of what they teach.
+# At the full rate, a few hundred rows undo much of what the parent has learnt.
 _LITTLE_RATE_DIVISOR = 3
 
 
-@dataclass
-class Fold(Job[Recipe]):
-    """Trains on the other folds' rows and scores its own. `rows` is the whole data, sorted."""
-
-    measure = "pearson"
-
-    number: int
-    rows: Sequence[Row]
-    fold_of: Mapping[str, int]
-    titles: Mapping[str, str]
-    blended: bool = False
-    lessons: Lessons | None = None
-
-    def rows_of(self, *, held_out: bool) -> dict[int, Row]:
-        anchors = sorted(anchor for anchor, fold in self.fold_of.items() if (fold == self.number) == held_out)
-        if self.recipe.anchors and not held_out:
-            anchors = shuffled(anchors, self.recipe.fold_seed, "anchors")[: self.recipe.anchors]
-        chosen = set(anchors)
-        return {n: row for n, row in enumerate(self.rows) if row.key.anchor in chosen}
-
-    def _layout(self, rows: Mapping[int, Row], tokenizer: Tokenizer) -> Layout:
-        return Layout(Items([row.key for row in rows.values()], self.recipe), tokenizer, self.recipe, self.titles)
-
-    def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
-        rows = list(self.rows_of(held_out=False).values())
-        keys, scores = [row.key for row in rows], [row.score or 0 for row in rows]
-        if self.lessons:
-            keys, scores = self.lessons.of(rows, self.recipe, epoch)
-        layout = Layout(Items(keys, self.recipe), tokenizer, self.recipe, self.titles)
-        # A target that is repeated in its group stands once, with its mean score.
-        of_row = layout.items.of_row
-        labels = np.bincount(of_row, scores) / np.bincount(of_row)
-        return layout.for_training(labels.tolist(), derive(self.recipe.seed, self.group, "targets", epoch))
-
-    def predict(self, model: "SpanModel", orders: int) -> tuple[Floats, float | None]:
-        from spanscore.inference.prediction import score
-
-        rows = self.rows_of(held_out=True)
-        layout = self._layout(rows, model.tokenizer)
-        scores = score(model, layout.for_prediction(orders), len(layout.items.keys))[layout.items.of_row]
-        return scores, pearson([row.score or 0 for row in rows.values()], scores)
-
-    def validate(self, model: "SpanModel") -> float | None:
-        return self.predict(model, orders=1)[1]
-
-    def finish(self, model: "SpanModel", kept_score: float | None, folder: Path) -> dict[str, Any]:
-        self._layout(dict(enumerate(self.rows)), model.tokenizer).warn_of_cuts()
-        classes = sorted({row.key.context for row in self.rows})
-        write_json(folder / CONTEXTS, {"classes": classes, "titles": self.titles})
-        scores, r = self.predict(model, self.recipe.orders)
-        if self.recipe.store_predictions:
-            anchors = {anchor: number for number, anchor in enumerate(sorted(self.fold_of))}
-            held_out = [
-                HeldOut(
-                    (row.id,) if row.id else row.typed, score, row.score or 0, self.number, n, anchors[row.key.anchor]
-                )
-                for (n, row), score in zip(self.rows_of(held_out=True).items(), scores.tolist(), strict=True)
-            ]
-            write_out_of_fold(folder, held_out)
-        if self.blended:
-            write_json(folder / SCORES, scores.tolist())
-        return {"pearson": r, "rows": len(scores)}
+def _for_little_data(parent: Model, phrases: Phrases) -> dict[str, object]:
+    anchors = {row.key.anchor for row in phrases.rows}
+    heaviest = max(parent.manifest.models, key=lambda model: model.weight_on(None))
+    return _FOR_LITTLE_DATA | {
+        "folds": max(2, min(_LITTLE_FOLDS, len(anchors) // 2)),
+        "learning_rate": parent.recipe_of(heaviest).learning_rate / _LITTLE_RATE_DIVISOR,
+    }
 
 
 def _titles(recipe: Recipe, cpc: StrPath | None, phrases: Phrases, parent: Model | None) -> dict[str, str]:
     if cpc is None and parent and recipe.titles != "unused":
-        inherited: dict[str, str] = read_json(parent.folder / parent.manifest.members[0].name / CONTEXTS)["titles"]
-        if inherited:
-            return inherited
+        for member in parent.manifest.all_members:
+            if inherited := read_json(parent.folder / member.name / CONTEXTS)["titles"]:
+                return dict(inherited)
     if cpc is None:
         if recipe.titles == "required":
             raise UsageError(
@@ -125,51 +64,45 @@ def _titles(recipe: Recipe, cpc: StrPath | None, phrases: Phrases, parent: Model
     return titles
 
 
-def sorted_rows(phrases: Phrases) -> list[Row]:
-    return sorted(phrases.rows, key=lambda row: (row.key, row.score, row.id))
+def score_before(parent: Model, data: Dataset, fold: int | None) -> float | None:
+    """The r of `parent` on the anchors of `fold` that it has not seen, or None if there are none."""
+    rows = data.held_out(fold, unless=parent.seen())
+    if not rows:
+        return None
+    return r_of(rows, dict(zip(rows, parent.score_keys([row.key for row in rows.values()]), strict=True)))
 
 
-def data_hash(rows: Sequence[Row]) -> str:
-    return content_hash((row.id, row.key, row.score) for row in rows)
-
-
-def folds_hash(fold_of: Mapping[str, int]) -> str:
-    return content_hash(sorted(fold_of.items()))
-
-
-def score_before(parent: Model, rows: Sequence[Row]) -> float | None:
-    return pearson([row.score or 0 for row in rows], parent.score_keys([row.key for row in rows]))
-
-
-def train_folds(
+def train_model(
     recipe: Recipe,
-    phrases: Phrases,
-    titles: Mapping[str, str],
-    numbers: Sequence[int],
+    data: Dataset,
+    folds: Sequence[int | None],
     output: Path,
     options: RunOptions,
-    lessons: Lessons | None = None,
-) -> Manifest:
-    from spanscore.training.runs import train_members
-    from uspppm.folds import assign_folds
+    teacher: Teacher | None = None,
+) -> Manifest | None:
+    """Do what the folder `output` still lacks of `folds`, and return its manifest.
 
-    rows, fold_of = sorted_rows(phrases), assign_folds(phrases, recipe.folds, recipe.fold_seed)
-    require_contexts([row.key for row in rows], titles, "This recipe")
-    hashes = {"train": data_hash(rows), "titles": content_hash(titles.items()), "folds": folds_hash(fold_of)}
-    jobs = [
-        Fold(part, f"fold-{number}", None, number, rows, fold_of, titles, bool(recipe.members), lessons)
-        for number in numbers
-        for part in recipe.parts()
-    ]
+    The fold None is a refit on all of the data. Returns None in all processes of `torchrun` but the first.
+    """
+    from spanscore.training.runs import Run
+
+    workspace, jobs = Workspace(output, TASK), plan_jobs(data, recipe, folds, teacher)
     options.require_known([job.name for job in jobs])
-    held_out = {number: [row for row in rows if fold_of[row.key.anchor] == number] for number in range(recipe.folds)}
-    parent = opened(Model, options.parent, options.device)
-    for model in (parent, lessons.teacher if lessons else None):
-        warn_of_leaks(model, recipe, hashes, ("folds", "fold_seed"))
-    before = {f"fold-{number}": score_before(parent, held_out[number]) for number in numbers} if parent else {}
-    truth = {number: [row.score or 0 for row in own] for number, own in held_out.items()}
-    hashes |= lessons.hashes if lessons else {}
-    return train_members(output, TASK, recipe, hashes, jobs, partial(summarise, truth, before), options)
+    run = Run(workspace, recipe, data.hashes | (teacher.hashes if teacher else {}), jobs, options)
+    run.train_members()
+    if not run.is_main:
+        return None
+    manifest, before = read_manifest(output, TASK), {}
+    if SCORES_STEP not in manifest.pending_steps:
+        return manifest
+    if options.parent:
+        parent, known = Model(options.parent, Runtime(options.device)), manifest.scores.get("before", {})
+        groups = {m.group: m.fold for m in manifest.members if m.fold is not None and m.group not in known}
+        before = {group: score_before(parent, data, fold) for group, fold in groups.items()}
+    with workspace.editing(completes=SCORES_STEP) as manifest:
+        summarise(output, manifest, data, len(recipe.tables()), before)
+    warn_of_weak_scores(manifest)
+    return manifest
 
 
 @checked
@@ -191,21 +124,45 @@ def train(
     members: Sequence[str] = (),
     hours: Amount | None = None,
     small_checkpoint: bool = False,
+    seeds: Sequence[Natural] | None = None,
+    track: str | None = None,
+    refit: bool = False,
 ) -> dict[str, Any]:
-    """Train `folds` (all, by default) of a file or a DataFrame into the model folder `output`; return its scores.
+    """Train a model. The same call resumes a stopped run, and skips what is finished.
 
-    The same call resumes a stopped run and skips finished folds. `start_from` is the flag `--from`.
-    With `init`, a `recipe` of None is that model's, for one fold. After `hours`, the result is `{"paused": where}`.
+    Args:
+        recipe: A built-in recipe's name or a TOML file. With `init`, None is that model's recipe, for one fold.
+        data: A table, a folder or archive with `train.csv`, or a DataFrame.
+        output: The model folder.
+        cpc: The CPC title lists, or a `code,title` table.
+        folds: The folds to train, counted from 0. By default, all of them.
+        overrides: Keys that replace the recipe's.
+        device: `auto`, `cpu`, `cuda[:N]` or `mps`.
+        checkpoint_minutes: The time between checkpoints.
+        start_from: A finished model of the same recipe with fewer `extra_epochs`, to go on from.
+        init: A model to fine-tune.
+        teacher: A model to distil.
+        unlabelled: Further rows, for the teacher to label.
+        reuse: Models from which members with the same training are copied.
+        members: Trains only the members of these names now.
+        hours: Pauses after this long.
+        small_checkpoint: Rounds the checkpoint of that pause to 16 bits.
+        seeds: Trains a model for each, into `output/seed-N`.
+        track: Also sends the metrics to `tensorboard` or `wandb`.
+        refit: After the folds, trains on all of the data. The model then predicts with those members alone.
+
+    Returns:
+        Each member's held-out r under `folds`, each fold's members together under `ensembles`, the pooled r under
+        `cv`, and any caveats under `notes`. With `seeds`, each run's are under `seeds`, and their mean and standard
+        deviation under `summary`. A paused run returns `{"paused": where it stopped}`.
     """
-    parent, tutor = opened(Model, init, device), opened(Model, teacher, device)
-    options = RunOptions(device, checkpoint_minutes, hours, small_checkpoint, members)
-    options.find_models(SHIPPED, start_from, reuse, init)
-    little: dict[str, object] = dict(_FOR_LITTLE_DATA)
+    parent, teacher_model = opened(Model, init, device), opened(Model, teacher, device)
+    sources = source_folders(SHIPPED, start_from, reuse, init)
+    options = RunOptions(device, checkpoint_minutes, hours, small_checkpoint, members, track=track, **sources)
+    phrases, little = None, {}
     if parent and recipe is None:
-        anchors = {row.key.anchor for row in read_phrases(data, labelled=True).rows}
-        little["folds"], folds = max(2, min(_LITTLE_FOLDS, len(anchors) // 2)), folds or [0]
-        rate = parent.recipe_of(ancestor_of(parent.manifest, "")).learning_rate
-        little["learning_rate"] = rate / _LITTLE_RATE_DIVISOR
+        phrases = read_phrases(data, labelled=True)
+        little, folds = _for_little_data(parent, phrases), folds or [0]
     settings = choose_recipe(Recipe, recipe, overrides, parent, little)
     require_teacher(settings, teacher, unlabelled)
     if settings.keep == "best":
@@ -213,8 +170,22 @@ def train(
     numbers = list(dict.fromkeys(folds or range(settings.folds)))
     if outside := [number for number in numbers if not 0 <= number < settings.folds]:
         raise UsageError(f"There is no fold {outside[0]}: this recipe has folds 0 to {settings.folds - 1}.")
-    phrases = read_phrases(data, labelled=True)
-    titles = _titles(settings, cpc, phrases, parent)
+    runs = seeded_runs(settings, Path(output), seeds)
+    phrases = phrases or read_phrases(data, labelled=True)
+    dataset = Dataset.of(phrases, settings, _titles(settings, cpc, phrases, parent))
+    require_contexts([row.key for row in phrases.rows], dataset.titles, "This recipe")
     more = [] if unlabelled is None else [row.key for row in read_phrases(unlabelled, labelled=False).rows]
-    lessons = Lessons(tutor, more, Path(output), options) if tutor else None
-    return until_paused(lambda: train_folds(settings, phrases, titles, numbers, Path(output), options, lessons).scores)
+
+    results = {}
+    for seed, (own_recipe, folder) in runs.items():
+        try:
+            own_teacher = Teacher(teacher_model, more, folder, options) if teacher_model else None
+            manifest = train_model(
+                own_recipe, dataset, [*numbers, None] if refit else numbers, folder, options, own_teacher
+            )
+        except Paused as pause:
+            return {"paused": str(pause)}
+        results[seed] = manifest.scores if manifest else {}
+    if seeds is None:
+        return results[settings.seed]
+    return over_seeds(results, [main_scores(scores) for scores in results.values()])

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.speed`: run the races and print their table."""
+"""`python -m benchmarks.speed`: run the benchmarks and print their table."""
 
 import json
 import statistics
@@ -12,13 +12,12 @@ import torch
 
 from benchmarks.experiments import ROOT
 from benchmarks.processes import run_measured
-from benchmarks.speed.suite import NAMES, ON_REQUEST, PEER_BACKENDS, Race, Races, Runner
+from benchmarks.speed.suite import NAMES, ON_REQUEST, PEER_BACKENDS, Benchmark, Suite, System
 from evaluator.report.summary import markdown_table
 from spanscore import cli
 from spanscore.hardware import onednn
-from spanscore.hardware.devices import choose_device
+from spanscore.hardware.devices import choose_device, origin
 from spanscore.io.files import read_json
-from spanscore.training.runs import origin
 
 HEADER = [
     "Work (items)",
@@ -47,32 +46,32 @@ def peak_flops(device: torch.device) -> float:
     return 2 * size**3 / min(times)
 
 
-def _once(runner: Runner) -> tuple[float, float]:
-    cost = run_measured(runner.command, ROOT)
-    reported = read_json(runner.result) if runner.result else {}
-    runner.tokens = reported.get("tokens", runner.tokens)
+def _once(system: System) -> tuple[float, float]:
+    cost = run_measured(system.command, ROOT)
+    reported = read_json(system.result) if system.result else {}
+    system.tokens = reported.get("tokens", system.tokens)
     seconds = reported.get("seconds", cost.seconds)
-    click.echo(f"{runner.label}: {seconds:.2f} s", err=True)
+    click.echo(f"{system.label}: {seconds:.2f} s", err=True)
     return seconds, cost.megabytes
 
 
-def rows_of(race: Race, rounds: int, peak: float) -> Iterator[list[str]]:
-    for runner in race.warm_ups:
-        _once(runner)
-    # Round by round, so that a slow spell of the machine hits every runner.
-    runs = list(zip(*([_once(runner) for runner in race.runners] for _ in range(rounds)), strict=True))
+def rows_of(benchmark: Benchmark, rounds: int, peak: float) -> Iterator[list[str]]:
+    for system in benchmark.warm_ups:
+        _once(system)
+    # Round by round, so that a slow spell of the machine hits every system.
+    runs = list(zip(*([_once(system) for system in benchmark.systems] for _ in range(rounds)), strict=True))
     medians = [statistics.median(seconds for seconds, _ in own) for own in runs]
-    for runner, own, seconds in zip(race.runners, runs, medians, strict=True):
+    for system, own, seconds in zip(benchmark.systems, runs, medians, strict=True):
         yield [
-            f"{race.title} ({race.items:,})" if runner is race.runners[0] else "",
-            runner.label,
+            f"{benchmark.title} ({benchmark.items:,})" if system is benchmark.systems[0] else "",
+            system.label,
             str(rounds),
             f"{seconds:.1f}",
-            f"{race.items / seconds:,.1f}",
+            f"{benchmark.items / seconds:,.1f}",
             f"{medians[0] / seconds:.2f}" if len(medians) > 1 else "",
-            f"{runner.tokens * race.flops_a_token / seconds / peak:.0%}" if race.flops_a_token else "",
+            f"{system.tokens * benchmark.flops_a_token / seconds / peak:.0%}" if benchmark.flops_a_token else "",
             f"{max(megabytes for _, megabytes in own):,.0f} MB",
-            runner.quality(),
+            system.quality(),
         ]
 
 
@@ -95,12 +94,12 @@ def main(
     device: str,
     as_json: bool,
 ) -> None:
-    """Time the named races, or all the short ones. The machine should be idle."""
+    """Time the named benchmarks, or all the short ones. The machine should be idle."""
     target = choose_device(device)
     runs.mkdir(parents=True, exist_ok=True)
-    races = Races(data.resolve(), runs.resolve(), str(target), str(Path(peer_python).absolute()), backends)
+    suite = Suite(data.resolve(), runs.resolve(), str(target), str(Path(peer_python).absolute()), backends)
     peak = peak_flops(target)
-    rows = [row for name in names or NAMES for row in rows_of(getattr(races, name)(), rounds, peak)]
+    rows = [row for name in names or NAMES for row in rows_of(getattr(suite, name)(), rounds, peak)]
     here = origin(target, 1)
     if as_json:
         click.echo(json.dumps({"table": [HEADER, *rows], "hardware": here["hardware"], "commit": here["commit"]}))

@@ -4,27 +4,33 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from accelerate import Accelerator
 
 from benchmarks.speed.peers import Job
 from evaluator.patents.phrases import Key
 from pan24.layouts.pairs import PairLayout
 from pan24.recipe import Recipe as PanRecipe
-from spanscore.hardware.devices import choose_device
+from spanscore.hardware.devices import choose_device, origin
 from spanscore.hardware.memory import keep_freed_memory
 from spanscore.inference import half
 from spanscore.inference.prediction import score
-from spanscore.io.files import read_json, write_json
+from spanscore.io.files import content_hash, read_json, write_json
 from spanscore.model import encoders
 from spanscore.model.examples import Example
 from spanscore.model.network import SpanModel
+from spanscore.model.tokenizer import Tokenizer
+from spanscore.plan import Group, plan_members
 from spanscore.recipe import Recipe
+from spanscore.store.recipe_files import load_recipe
+from spanscore.store.seen import Seen, Unit
 from spanscore.store.tensors import read_tensors
 from spanscore.training import int8 as int8_training
-from spanscore.training.jobs import RunOptions
-from spanscore.training.loop import fit
+from spanscore.training import jobs
+from spanscore.training.loop import Fitting
 from uspppm.layouts import Items, Layout
 from uspppm.recipe import Recipe as PatentRecipe
 
@@ -38,22 +44,42 @@ def _load(job: Job, recipe: Recipe) -> SpanModel:
     return model.to(choose_device(job["device"]))
 
 
+@dataclass
+class _FixedExamples(jobs.Job[Recipe]):
+    """One epoch of given examples, with nothing held out."""
+
+    given: list[Example]
+
+    def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
+        return self.given
+
+    def data_hash(self) -> str:
+        return content_hash(example.ids for example in self.given)
+
+    def training_data(self) -> Seen:
+        return Seen(complete=False)
+
+    def held_out_units(self) -> list[Unit]:
+        return []
+
+    def characters(self) -> int:
+        return sum(len(example.ids) for example in self.given)
+
+    def validate(self, model: SpanModel) -> None:
+        return None
+
+    def finish(self, model: SpanModel, kept_score: float | None, folder: Path) -> dict[str, float]:
+        return {}
+
+
 def _train(model: SpanModel, make: Callable[[], Iterable[Example]]) -> Job:
     keep_freed_memory()
-    accelerator = Accelerator(mixed_precision="no")
+    accelerator, (spec,) = Accelerator(mixed_precision="no"), plan_members(model.recipe, [Group("all")])
+    here = origin(model.device, 1)
     with tempfile.TemporaryDirectory() as scratch:
         started = time.perf_counter()
         examples = list(make())
-        fit(
-            model,
-            lambda epoch: examples,
-            lambda model: None,
-            name="all",
-            work=Path(scratch),
-            accelerator=accelerator,
-            options=RunOptions(),
-            origin={},
-        )
+        Fitting(model, _FixedExamples(spec, examples), Path(scratch), accelerator, jobs.RunOptions(), here).fit()
         return {"seconds": time.perf_counter() - started, "tokens": sum(len(example.ids) for example in examples)}
 
 
@@ -74,7 +100,7 @@ def pan(job: Job) -> Job:
 
 
 def patents(job: Job) -> Job:
-    recipe = PatentRecipe.load("quick", {"encoder": job["encoder"], "epochs": 1, "batch_size": job["batch"]})
+    recipe = load_recipe(PatentRecipe, "quick", {"encoder": job["encoder"], "epochs": 1, "batch_size": job["batch"]})
     model, keys = _load(job, recipe), [Key(*row) for row in job["rows"]]
 
     def layout() -> Layout:
@@ -82,7 +108,7 @@ def patents(job: Job) -> Job:
 
     if "labels" in job:
         labels = dict(zip(keys, job["labels"], strict=True))
-        return _train(model, lambda: layout().for_training([labels[key] for key in sorted(labels)], 0))
+        return _train(model, lambda: layout().for_training(np.array([labels[key] for key in sorted(labels)]), 0))
     started = time.perf_counter()
     examples = list(layout().for_prediction(1))
     score(model, examples, len(set(keys)))

@@ -1,4 +1,4 @@
-"""What is timed: each race's input, and the commands that run in it."""
+"""What is timed: each benchmark's input, and the commands that run in it."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ _PEER_BATCH, _TUNED_BATCH = 32, 8
 
 
 @dataclass
-class Runner:
+class System:
     """With a `result` file, a run reports its own time there; without one, the whole process is timed."""
 
     label: str
@@ -41,18 +41,18 @@ class Runner:
 
 
 @dataclass
-class Race:
-    """The first runner is the one that the others are compared with."""
+class Benchmark:
+    """The first system is the one that the others are compared with."""
 
     title: str
     items: int
-    runners: list[Runner]
+    systems: list[System]
     flops_a_token: int = 0
-    warm_ups: list[Runner] = field(default_factory=list)
+    warm_ups: list[System] = field(default_factory=list)
 
 
 @dataclass
-class Races:
+class Suite:
     data: Path
     runs: Path
     device: str
@@ -67,22 +67,22 @@ class Races:
     def _titles(self) -> dict[str, str]:
         return read_titles(self.data / "cpc")
 
-    def _runner(self, label: str, name: str, command: list[str], job: dict[str, Any]) -> Runner:
+    def _system(self, label: str, name: str, command: list[str], job: dict[str, Any]) -> System:
         given, result = self.runs / f"{name}.json", self.runs / f"{name}-result.json"
         write_json(given, {"device": self.device, "batch": _PEER_BATCH, **job})
         tokenizer = load_tokenizer(Path(job["encoder"]))
         frame = len(tokenizer.prefix + tokenizer.separator + tokenizer.suffix)
         ids = tokenizer.encode_all(text for pair in job.get("pairs", []) for text in pair)
         tokens = sum(min(512, frame + len(ids[a] + ids[b])) for a, b in job.get("pairs", []))
-        return Runner(label, [*command, str(given), str(result)], result, tokens)
+        return System(label, [*command, str(given), str(result)], result, tokens)
 
-    def _peer(self, label: str, name: str, **job: Any) -> Runner:
-        return self._runner(label, name, [self.peer_python, "-P", str(Path(__file__).with_name("peers.py"))], job)
+    def _peer(self, label: str, name: str, **job: Any) -> System:
+        return self._system(label, name, [self.peer_python, "-P", str(Path(__file__).with_name("peers.py"))], job)
 
-    def _ours(self, label: str, name: str, **job: Any) -> Runner:
-        return self._runner(label, name, [sys.executable, "-m", "benchmarks.speed.ours"], job)
+    def _ours(self, label: str, name: str, **job: Any) -> System:
+        return self._system(label, name, [sys.executable, "-m", "benchmarks.speed.ours"], job)
 
-    def pairs(self) -> Race:
+    def pairs(self) -> Benchmark:
         encoder = twin(BASE, self.runs)
         pairs = [pair for document in self._documents("validation", "hard")[:20] for pair in document.pairs()]
         job = {"encoder": str(encoder), "pairs": pairs}
@@ -97,26 +97,28 @@ class Races:
             return f"within {np.abs(theirs - own).max():.0e} of the peer"
 
         ours.quality = difference
-        return Race("Predict hard pairs with roberta-base", len(pairs), [peer, tuned, ours], flops_a_token(encoder))
+        return Benchmark(
+            "Predict hard pairs with roberta-base", len(pairs), [peer, tuned, ours], flops_a_token(encoder)
+        )
 
-    def gpu_pairs(self) -> Race:
+    def gpu_pairs(self) -> Benchmark:
         encoder = twin(BASE, self.runs)
         # Without repeats, which we would score once and the peer every time.
         pairs = list(dict.fromkeys(pair for document in self._documents("validation") for pair in document.pairs()))
         job = {"encoder": str(encoder), "pairs": pairs, "precision": "fp16", "warm": 1024}
         label, batches = "CrossEncoder in fp16, best of batch 64, 128, 256 and 512", [64, 128, 256, 512]
         peer = self._peer(label, "gpu-pairs-peer", backend="torch", batches=batches, **job)
-        runners = [peer, self._ours("Pair model in fp16", "gpu-pairs-ours", **job)]
-        return Race("Predict validation pairs with roberta-base", len(pairs), runners)
+        systems = [peer, self._ours("Pair model in fp16", "gpu-pairs-ours", **job)]
+        return Benchmark("Predict validation pairs with roberta-base", len(pairs), systems)
 
-    def gpu_train(self) -> Race:
+    def gpu_train(self) -> Benchmark:
         job = self._hard_job(twin(BASE, self.runs), 2100)
         settings = {"group_by_length": True, "micro_batch_tokens": 16384}
-        runners = [
+        systems = [
             self._peer("Trainer in bf16", "gpu-train-peer", **job),
             self._ours("Pair model in bf16", "gpu-train-ours", **job, settings=settings),
         ]
-        return Race("Train roberta-base on hard pairs, batch 32", len(job["labels"]), runners)
+        return Benchmark("Train roberta-base on hard pairs, batch 32", len(job["labels"]), systems)
 
     def _problems(self, year: str) -> tuple[list[Document], Path]:
         """The first 100 validation documents of each level, and a folder that holds them."""
@@ -126,53 +128,53 @@ class Races:
             write_text(problems / str(document.level) / PROBLEM.name(document.problem), "\n".join(document.paragraphs))
         return documents, problems
 
-    def _solver(self, label: str, problems: Path, year: str, model: str, *more: str) -> Runner:
+    def _solver(self, label: str, problems: Path, year: str, model: str, *more: str) -> System:
         output = self.runs / "-".join(["solutions", problems.name, model, *more[1::2]])
         flags = ["-i", str(problems), "-o", str(output), "-m", model, "--device", self.device, *more]
-        return Runner(label, [sys.executable, "-m", "pan24", *flags], quality=partial(self._f1, output, year))
+        return System(label, [sys.executable, "-m", "pan24", *flags], quality=partial(self._f1, output, year))
 
-    def _back_ends(self, label: str, model: str) -> Race:
+    def _back_ends(self, label: str, model: str) -> Benchmark:
         documents, problems = self._problems("pan24")
-        runners = [
+        systems = [
             self._solver(f"{label}, {precision}", problems, "pan24", model, "--precision", precision)
             for precision in ("fp32", "auto")
         ]
         warm_ups = []
         if self.device == "cpu":
             int8 = ("pan24", model, "--backend", "int8")
-            runners.append(self._solver(f"{label}, int8", problems, *int8))
+            systems.append(self._solver(f"{label}, int8", problems, *int8))
             # Like the peer's, our conversion is done once and not timed. Each level has members of its own.
             for level, document in {document.level: document for document in documents}.items():
                 write_text(self.runs / "few" / str(level) / PROBLEM.name("1"), "\n".join(document.paragraphs))
             warm_ups.append(self._solver("Conversion", self.runs / "few", *int8))
         boundaries = sum(len(document.changes) for document in documents)
-        return Race(f"Predict {len(documents)} documents, whole process", boundaries, runners, warm_ups=warm_ups)
+        return Benchmark(f"Predict {len(documents)} documents, whole process", boundaries, systems, warm_ups=warm_ups)
 
-    def paragraphs(self) -> Race:
+    def paragraphs(self) -> Benchmark:
         """`shipped` without its peers."""
         return self._back_ends("Shipped PAN model", "default")
 
-    def validation(self) -> Race:
+    def validation(self) -> Benchmark:
         """The size of a submission."""
         flags = ("--split", "validation", "--precision", "fp32")
-        runner = self._solver("Shipped PAN model, fp32", self.data / "pan24", "pan24", "default", *flags)
+        system = self._solver("Shipped PAN model, fp32", self.data / "pan24", "pan24", "default", *flags)
         documents = self._documents("validation")
         title = f"Predict all {len(documents):,} validation documents, whole process"
-        return Race(title, sum(len(document.changes) for document in documents), [runner])
+        return Benchmark(title, sum(len(document.changes) for document in documents), [system])
 
-    def sentences(self) -> Race:
+    def sentences(self) -> Benchmark:
         documents, problems = self._problems("pan25")
-        runner = self._solver("Shipped sentence model", problems, "pan25", "sentences")
+        system = self._solver("Shipped sentence model", problems, "pan25", "sentences")
         title = f"Predict {len(documents)} documents of sentences, whole process"
-        return Race(title, sum(len(document.changes) for document in documents), [runner])
+        return Benchmark(title, sum(len(document.changes) for document in documents), [system])
 
-    def shipped(self) -> Race:
+    def shipped(self) -> Benchmark:
         return self._with_peers(self.paragraphs())
 
-    def fast(self) -> Race:
+    def fast(self) -> Benchmark:
         return self._with_peers(self._back_ends("Small PAN model", "fast"))
 
-    def _with_peers(self, race: Race) -> Race:
+    def _with_peers(self, benchmark: Benchmark) -> Benchmark:
         documents, peers = self._problems("pan24")[0], []
         pairs, encoder = [pair for d in documents for pair in d.pairs()], str(twin(BASE, self.runs))
         batch = _TUNED_BATCH if self.device == "cpu" else _PEER_BATCH
@@ -182,8 +184,8 @@ class Races:
             peers.append(replace(peer(f"shipped-{backend}", pairs=pairs), result=None))
             # The peer converts its model once, and that is not timed.
             if backend != "torch" and not Path(f"{encoder}-{backend}").exists():
-                race.warm_ups.append(peer(f"convert-{backend}", pairs=pairs[:1]))
-        return replace(race, runners=[*peers, *race.runners])
+                benchmark.warm_ups.append(peer(f"convert-{backend}", pairs=pairs[:1]))
+        return replace(benchmark, systems=[*peers, *benchmark.systems])
 
     def _f1(self, solutions: Path, year: str) -> str:
         scores = evaluate(solutions, self.data / year, split="validation", subset=True)["scores"]
@@ -200,78 +202,80 @@ class Races:
             "titles": titles,
         }
 
-    def patents(self) -> Race:
+    def patents(self) -> Benchmark:
         rows = read_phrases(self.data / "uspppm/google-validation.csv", labelled=False).rows
         theirs, own = self._patent_jobs(rows)
-        runners = [
+        systems = [
             self._peer("CrossEncoder on pairs", "patents-peer", backend="torch", **theirs),
             self._ours("V3, one order", "patents-ours", **own),
         ]
-        return Race("Predict patent rows with MiniLM", len(rows), runners, flops_a_token(Path(own["encoder"])))
+        return Benchmark("Predict patent rows with MiniLM", len(rows), systems, flops_a_token(Path(own["encoder"])))
 
-    def train_patents(self) -> Race:
+    def train_patents(self) -> Benchmark:
         rows = read_phrases(self.data / "uspppm/train.csv", labelled=True).rows[:1024]
         (theirs, own), more = self._patent_jobs(rows), {"labels": [row.score for row in rows], "batch": 64}
-        runners = [
+        systems = [
             self._peer("Trainer on pairs", "train-patents-peer", **theirs, **more),
             self._ours("V3", "train-patents-ours", **own, **more),
         ]
-        return Race("Train MiniLM on patent rows", len(rows), runners, 3 * flops_a_token(Path(own["encoder"])))
+        return Benchmark("Train MiniLM on patent rows", len(rows), systems, 3 * flops_a_token(Path(own["encoder"])))
 
     def _hard_job(self, encoder: Path, count: int) -> dict[str, Any]:
         documents = self._documents("train", "hard")[:count]
         labels = [change for document in documents for change in document.changes]
         return {"encoder": str(encoder), "pairs": [p for d in documents for p in d.pairs()], "labels": labels}
 
-    def train_pan(self) -> Race:
+    def train_pan(self) -> Benchmark:
         encoder = twin(SMALL, self.runs)
         job = self._hard_job(encoder, 40)
-        runners = [self._peer("Trainer", "train-pan-peer", **job), self._ours("Pair model", "train-pan-ours", **job)]
-        return Race("Train MiniLM on hard pairs", len(job["labels"]), runners, 3 * flops_a_token(encoder))
+        systems = [self._peer("Trainer", "train-pan-peer", **job), self._ours("Pair model", "train-pan-ours", **job)]
+        return Benchmark("Train MiniLM on hard pairs", len(job["labels"]), systems, 3 * flops_a_token(encoder))
 
-    def train_lora(self) -> Race:
+    def train_lora(self) -> Benchmark:
         encoder = twin(BASE, self.runs)
         job = self._hard_job(encoder, 8)
-        runners = [self._ours("Pair model", "train-lora", **job, settings={"lora_rank": 16})]
+        systems = [self._ours("Pair model", "train-lora", **job, settings={"lora_rank": 16})]
         if int8_training.is_fast_on(torch.device(self.device)):
             settings = {"lora_rank": 16, "int8_training": True}
-            runners.append(self._ours("The same, `int8_training`", "train-int8", **job, settings=settings))
-        return Race("Train LoRA on roberta-base, hard pairs", len(job["labels"]), runners, 2 * flops_a_token(encoder))
+            systems.append(self._ours("The same, `int8_training`", "train-int8", **job, settings=settings))
+        return Benchmark(
+            "Train LoRA on roberta-base, hard pairs", len(job["labels"]), systems, 2 * flops_a_token(encoder)
+        )
 
-    def evaluation(self) -> Race:
+    def evaluation(self) -> Benchmark:
         data, output = self.data / "pan24", self.runs / "random"
         count = pan24.baseline(data, output, "random", split="validation")
         command = [sys.executable, "-m", "evaluator", "-p", str(output), "-t", str(data), "--split", "validation"]
-        return Race("Score PAN's validation documents, whole process", count, [Runner("evaluate", command)])
+        return Benchmark("Score PAN's validation documents, whole process", count, [System("evaluate", command)])
 
-    def _predictor(self, label: str, model: str, file: str, count: int) -> Race:
+    def _predictor(self, label: str, model: str, file: str, count: int) -> Benchmark:
         rows, given = read_phrases(self.data / file, labelled=False).rows[:count], self.runs / f"rows-{count}.csv"
         write_table(given, PHRASE_COLUMNS, (row.key for row in rows))
         flags = ["-i", str(given), "-o", str(self.runs / f"scores-{count}.csv"), "-m", model, "--device", self.device]
-        runner = Runner(label, [sys.executable, "-m", "uspppm", "predict", *flags])
-        return Race("Predict patent rows, whole process", len(rows), [runner])
+        system = System(label, [sys.executable, "-m", "uspppm", "predict", *flags])
+        return Benchmark("Predict patent rows, whole process", len(rows), [system])
 
-    def patents_shipped(self) -> Race:
+    def patents_shipped(self) -> Benchmark:
         return self._predictor("Shipped patent model", "default", "uspppm/google-validation.csv", 100)
 
-    def patents_file(self) -> Race:
+    def patents_file(self) -> Benchmark:
         """Enough rows that scoring outweighs loading, in float32 and as `auto` chooses."""
-        race = self._predictor("Shipped patent model, auto", "default", "uspppm/google-validation.csv", 2000)
-        (auto,) = race.runners
-        fp32 = Runner("Shipped patent model, fp32", [*auto.command, "--precision", "fp32"])
-        return replace(race, runners=[fp32, auto])
+        benchmark = self._predictor("Shipped patent model, auto", "default", "uspppm/google-validation.csv", 2000)
+        (auto,) = benchmark.systems
+        fp32 = System("Shipped patent model, fp32", [*auto.command, "--precision", "fp32"])
+        return replace(benchmark, systems=[fp32, auto])
 
-    def patents_fast(self) -> Race:
+    def patents_fast(self) -> Benchmark:
         """As many rows as Kaggle's hidden test has."""
         return self._predictor("Small patent model", "fast", "uspppm/train.csv", 12_000)
 
-    def rank(self) -> Race:
+    def rank(self) -> Benchmark:
         rows, given = read_phrases(self.data / "uspppm/train.csv", labelled=False).rows, self.runs / "phrases.txt"
         phrases = list(dict.fromkeys(row.key.target for row in rows))[:10_000]
         write_text(given, "\n".join(phrases))
         command = [sys.executable, "-m", "uspppm", "rank", "hinged lid", "--targets", str(given)]
-        runners = [Runner(f"rank -m {m}", [*command, "-m", m, "--device", self.device]) for m in ("default", "fast")]
-        return Race("Rank phrases, whole process", len(phrases), runners)
+        systems = [System(f"rank -m {m}", [*command, "-m", m, "--device", self.device]) for m in ("default", "fast")]
+        return Benchmark("Rank phrases, whole process", len(phrases), systems)
 
 
 # These need a GPU or much time, so they run only when named.

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from benchmarks.speed.ours import HEAD
-from spanscore.io.files import new_folder
+from spanscore.io.outputs import new_folder
 from spanscore.store import hub
 from spanscore.store.tensors import write_tensors
 

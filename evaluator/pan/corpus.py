@@ -1,25 +1,35 @@
 """PAN's documents joined with their truth."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 
-from evaluator.pan.documents import DocumentReader, read_answer, require_agreement
+from evaluator.pan.documents import DocumentReader, Origin, read_answer, require_agreement
 from evaluator.pan.layout import PROBLEM, TRUTH, find, partner
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.io.files import StrPath, content_hash
 from spanscore.io.sources import Entry
+from spanscore.store.seen import Unit, hash_of
 
 Pair = tuple[str, str]
+
+_NOT_A_LETTER = re.compile(r"\W+")
+# A pair that stands in this many different documents, as a moderator's notices do, identifies none of them.
+_BOILERPLATE_USES = 10
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """A problem with its truth. `problem` is the N of its file's name, and `paragraphs` may be sentences."""
+
     level: str | None
     problem: str
     paragraphs: list[str]
     changes: list[int]
     authors: int | None = None
+    origin: Origin | None = None
 
     def pairs(self) -> list[Pair]:
         return list(pairwise(self.paragraphs))
@@ -61,4 +71,21 @@ def read_corpus(
 
 
 def corpus_hash(documents: Sequence[Document]) -> str:
+    """A hash of the documents' names, text and truth, in their order."""
     return content_hash((document.problem, document.paragraphs, document.changes) for document in documents)
+
+
+def document_units(documents: Iterable[Sequence[str]]) -> list[Unit]:
+    """How a model's record of what it has seen knows each document, given as its lines.
+
+    Case, spaces and punctuation are ignored, so a document is recognised however it was saved or cut into lines.
+    Its pieces are what carries a label: its pairs of neighbours, in either order. Stored models depend on these
+    hashes: never change them.
+    """
+    bare = [tuple(_NOT_A_LETTER.sub("", line.casefold()) or line for line in document) for document in documents]
+    pairs = {lines: {hash_of("\n".join(sorted(pair))) for pair in pairwise(lines)} for lines in bare}
+    uses = Counter(pair for own in pairs.values() for pair in own)
+    return [
+        Unit(hash_of("".join(lines)), frozenset(pair for pair in pairs[lines] if uses[pair] < _BOILERPLATE_USES))
+        for lines in bare
+    ]

@@ -5,7 +5,11 @@ import logging
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from spanscore.errors import SpanscoreError, first_line
 from spanscore.io import limits
@@ -52,7 +56,7 @@ class DocumentReader:
             (self._legacy, "Text that is not UTF-8 was read as Windows-1252"),
         ):
             if files:
-                log.warning("%s in %s%s.", what, files[0], f" and {len(files) - 1:,} more" * (len(files) > 1))
+                log.warning("%s in %s%s.", what, files[0], f" and {len(files) - 1:,} more" if files[1:] else "")
                 files.clear()
 
 
@@ -60,11 +64,34 @@ def boundaries(paragraphs: Sequence[str]) -> int:
     return max(len(paragraphs) - 1, 0)
 
 
+class Stretch(TypedDict):
+    """So many consecutive `lines` of a composed document, from one work."""
+
+    author: str
+    work: str
+    lines: int
+
+
+class Origin(TypedDict):
+    """What `pan24 compose` records of a document. Documents of different folds share no author."""
+
+    genre: str
+    kind: str
+    fold: int
+    sources: list[Stretch]
+
+
 class Answer(NamedTuple):
-    """A truth or a solution. Only truth has `authors`."""
+    """A truth or a solution. Only truth has `authors`, and only a composed document's has an `origin`."""
 
     changes: list[int]
     authors: int | None
+    origin: Origin | None = None
+
+
+@cache
+def _origin_validator() -> TypeAdapter[Origin]:
+    return TypeAdapter(Origin)
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -86,7 +113,11 @@ def read_answer(entry: Entry) -> Answer:
                 f"{entry.where}: changes[{place}] is {json.dumps(change):.40}, not the integer 0 or 1."
             )
     authors = value.get("authors")
-    return Answer(value["changes"], authors if type(authors) is int else None)
+    try:
+        origin = _origin_validator().validate_python(value["origin"]) if "origin" in value else None
+    except ValidationError:  # another program's key of the same name
+        origin = None
+    return Answer(value["changes"], authors if type(authors) is int else None, origin)
 
 
 def require_agreement(problem: Entry, paragraphs: list[str], answer_file: Entry, answer: Answer) -> None:

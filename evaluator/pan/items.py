@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from evaluator.baselines import TRIVIAL, trivial_changes
-from evaluator.items import UNNAMED_LEVEL, Sheet
+from evaluator.items import UNNAMED_LEVEL, ScoredItems
 from evaluator.metrics import Floats
 from evaluator.pan.documents import Answer, read_answer
 from evaluator.pan.layout import SOLUTION, TRUTH, Collection, find, partner
-from evaluator.pan.probabilities import as_solutions
+from evaluator.pan.probabilities import Probabilities, as_solutions, read_probabilities
 from evaluator.tables import is_frame, is_table
-from spanscore.errors import SpanscoreError, bullets
+from spanscore.errors import SpanscoreError, UsageError, bullets
 from spanscore.io.files import StrPath
 from spanscore.io.sources import Entry, open_source
 
@@ -23,9 +23,12 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class LevelSheet(Sheet):
+class LevelItems(ScoredItems):
+    """`answers` has the scored documents' truth, and `probabilities` each run's, if it was given as a table."""
+
     answers: dict[str, Answer]
     year: int | None
+    probabilities: list[Floats | None]
 
 
 def _floats(lists: Sequence[Sequence[float]]) -> Floats:
@@ -57,24 +60,35 @@ def _solutions(
     return solutions
 
 
-def _level_sheet(
-    name: str, truth: dict[str, Answer], systems: Sequence[dict[str, Answer]], year: int | None
-) -> LevelSheet:
+def _probabilities(table: Probabilities, level: str, problems: Sequence[str]) -> Floats:
+    if not any(own == level for own, _ in table):  # flat files, on one side or the other
+        table = {(level, problem): prediction for (_, problem), prediction in table.items()}
+    return _floats([table[level, problem].probabilities for problem in problems])
+
+
+def _level_items(
+    name: str,
+    truth: dict[str, Answer],
+    systems: Sequence[dict[str, Answer]],
+    year: int | None,
+    tables: Sequence[Probabilities | None],
+) -> LevelItems:
     scored = {p: answer for p, answer in truth.items() if answer.changes and all(p in system for system in systems)}
     lengths = {problem: len(answer.changes) for problem, answer in scored.items()}
-    return LevelSheet(
+    return LevelItems(
         name=name,
         truth=_floats([answer.changes for answer in scored.values()]),
         units=np.repeat(np.arange(len(scored)), np.array(list(lengths.values()), dtype=int)),
-        systems=[_floats([system[problem].changes for problem in scored]) for system in systems],
+        predictions=[_floats([system[problem].changes for problem in scored]) for system in systems],
         baselines={b: _floats([trivial_changes(b, problem, n) for problem, n in lengths.items()]) for b in TRIVIAL},
         total=sum(len(answer.changes) for answer in truth.values()),
         answers=scored,
         year=year,
+        probabilities=[_probabilities(table, name, list(scored)) if table else None for table in tables],
     )
 
 
-def pan_sheets(
+def pan_items(
     predictions: Sequence[Any],
     truth: StrPath,
     entries: Sequence[Entry],
@@ -82,14 +96,23 @@ def pan_sheets(
     split: str | None,
     level: str | None,
     subset: bool,
-) -> list[LevelSheet]:
-    """One sheet a level. `entries` are the files of `truth`."""
+    threshold: float | None = None,
+) -> list[LevelItems]:
+    """The items of each level. `entries` are the files of `truth`."""
     truths = find(entries, truth, TRUTH, split=split, level=level)
     faults: list[str] = []
     missing: list[str] = []
     levels = []
     with ExitStack() as stack:
-        listed = [as_solutions(p) if is_table(p) else stack.enter_context(open_source(p)) for p in predictions]
+        tables = [read_probabilities(source) if is_table(source) else None for source in predictions]
+        if threshold is not None and not any(tables):
+            raise UsageError(
+                "--threshold is for a table of probabilities. Write one with `pan24 predict --probabilities`."
+            )
+        listed = [
+            as_solutions(table, threshold) if table else stack.enter_context(open_source(source))
+            for table, source in zip(tables, predictions, strict=True)
+        ]
         predictions = ["The DataFrame" if is_frame(p) else p for p in predictions]
         found = [find(own, p, SOLUTION, split=split, level=level) for own, p in zip(listed, predictions, strict=True)]
         for source, solutions in zip(predictions, found, strict=True):
@@ -117,4 +140,4 @@ def pan_sheets(
             f"Nothing was scored. Files malformed: {len(faults):,}; missing: {len(missing):,}.{hint}"
             f"{bullets(faults)}{bullets(missing)}"
         )
-    return [_level_sheet(*parts) for parts in levels]
+    return [_level_items(*parts, tables) for parts in levels]

@@ -5,68 +5,88 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from evaluator.pan.layout import LEVELS, SOLUTION
-from evaluator.tables import as_text, from_text, number, read_table, write_table
+from evaluator.tables import from_text, number, read_table, write_table
 from spanscore.errors import SpanscoreError
-from spanscore.io.sources import Entry, held
+from spanscore.io.outputs import remember_output
+from spanscore.io.sources import Entry, in_memory
 
-COLUMNS = ("level", "problem", "boundary", "probability")
-OURS = re.compile(",".join(COLUMNS).encode() + b"\n")
-# A boundary is a change where that is the likelier class, unless a model or the user has a better cut.
+COLUMNS = ("level", "problem", "boundary", "probability", "threshold")
+# A boundary is a change where that is the likelier class, unless a model or the user has a better threshold.
 THRESHOLD = 0.5
 
-# By level, which may be None, and problem.
-Probabilities = dict[tuple[str | None, str], list[float]]
+
+class Prediction(NamedTuple):
+    """The probability of a change at each boundary of a document, and the threshold above which one is predicted."""
+
+    probabilities: list[float]
+    threshold: float
+
+    @property
+    def changes(self) -> list[int]:
+        return [int(value > self.threshold) for value in self.probabilities]
+
+
+# A document's level, which may be None, and its problem.
+DocumentName = tuple[str | None, str]
+Probabilities = dict[DocumentName, Prediction]
+
+
+def _share(cells: Mapping[str, str], column: str, where: str) -> float:
+    if (value := number(cells[column])) is None or not 0 <= value <= 1:
+        raise SpanscoreError(f"{where}: the {column} '{cells[column]}' is not a number from 0 to 1.")
+    return value
 
 
 def read_probabilities(source: Any) -> Probabilities:
-    table = read_table(source, "probabilities.csv", COLUMNS[1:], COLUMNS[:1])
-    found: dict[tuple[str | None, str], dict[int, float]] = defaultdict(dict)
+    """Read a table, from a path or a DataFrame. One with no column `threshold` gets 0.5."""
+    table = read_table(source, "probabilities.csv", ["problem", "boundary", "probability"], ["level", "threshold"])
+    found: dict[DocumentName, dict[int, float]] = defaultdict(dict)
+    thresholds: dict[DocumentName, float] = {}
     for place, cells in table.rows:
-        level, problem, value = (
-            cells.get("level", "").lower(),
-            from_text(cells["problem"]),
-            number(cells["probability"]),
-        )
-        own, where = found[level or None, problem], f"{table.where}, {place}"
+        level, problem, where = cells.get("level", "").lower(), from_text(cells["problem"]), f"{table.where}, {place}"
+        own = found[level or None, problem]
         if level not in ("", *LEVELS):
             raise SpanscoreError(f"{where}: '{level}' is not one of the levels {', '.join(LEVELS)}.")
         if not re.fullmatch(r"[^/\\]+", problem):
             raise SpanscoreError(f"{where}: '{problem}' is not the N of a problem-N.txt.")
         if not cells["boundary"].isdecimal() or int(cells["boundary"]) in own:
             raise SpanscoreError(f"{where}: the boundary '{cells['boundary']}' is not a new whole number.")
-        if value is None or not 0 <= value <= 1:
-            raise SpanscoreError(f"{where}: the probability '{cells['probability']}' is not a number from 0 to 1.")
-        own[int(cells["boundary"])] = value
+        own[int(cells["boundary"])] = _share(cells, "probability", where)
+        threshold = _share(cells, "threshold", where) if "threshold" in cells else THRESHOLD
+        if thresholds.setdefault((level or None, problem), threshold) != threshold:
+            raise SpanscoreError(f"{where}: problem {problem} has another threshold in an earlier row.")
     if not found:
         raise SpanscoreError(f"{table.where}: has a header but no rows.")
     for (_, problem), own in found.items():
         if gaps := sorted(set(range(len(own))) - own.keys()):
             raise SpanscoreError(f"{table.where}: problem {problem} has no boundary {gaps[0]}. They count from 0.")
-    return {name: [own[boundary] for boundary in sorted(own)] for name, own in found.items()}
+    return {name: Prediction([own[place] for place in sorted(own)], thresholds[name]) for name, own in found.items()}
 
 
-def write_probabilities(path: Path, probabilities: Mapping[tuple[str | None, str], Sequence[float]]) -> None:
+def write_probabilities(path: Path, predictions: Mapping[DocumentName, Prediction]) -> None:
+    """Write the table, unrounded, so that it gives exactly the model's answers."""
     rows = (
-        [level or "", as_text(problem), boundary, f"{value:.6f}"]
-        for (level, problem), values in probabilities.items()
-        for boundary, value in enumerate(values)
+        [level or "", problem, boundary, value, prediction.threshold]
+        for (level, problem), prediction in predictions.items()
+        for boundary, value in enumerate(prediction.probabilities)
     )
-    write_table(path, COLUMNS, rows)
+    write_table(path, COLUMNS, rows, users_text=["problem"])
+    remember_output(path)
 
 
 def solution_text(changes: Sequence[int]) -> str:
+    """The content of a solution file."""
     return json.dumps({"changes": changes}) + "\n"
 
 
-def as_solutions(source: Any) -> list[Entry]:
-    """The files that the table would give, cut at `THRESHOLD`."""
-    return [
-        held(
-            (*filter(None, [level]), SOLUTION.name(problem)),
-            solution_text([int(p > THRESHOLD) for p in values]).encode(),
-        )
-        for (level, problem), values in read_probabilities(source).items()
-    ]
+def as_solutions(predictions: Probabilities, threshold: float | None) -> list[Entry]:
+    """The solution files that a table stands for, with its own thresholds unless `threshold` is given."""
+    entries = []
+    for (level, problem), prediction in predictions.items():
+        changes = prediction.changes if threshold is None else prediction._replace(threshold=threshold).changes
+        parts = (level, SOLUTION.name(problem)) if level else (SOLUTION.name(problem),)
+        entries.append(in_memory(parts, solution_text(changes).encode()))
+    return entries

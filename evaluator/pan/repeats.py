@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evaluator.items import UNNAMED_LEVEL
 from evaluator.pan.corpus import Pair
 from evaluator.pan.documents import DocumentReader, boundaries
-from evaluator.pan.items import LevelSheet
+from evaluator.pan.items import LevelItems
 from evaluator.pan.layout import PROBLEM, Collection, find
 from spanscore.errors import SpanscoreError
 from spanscore.io.files import StrPath
@@ -26,26 +26,26 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 Texts = dict[str, dict[str, list[str]]]
 
 
-def _files(collections: Sequence[Collection], sheet: LevelSheet, source: StrPath) -> dict[str, Entry]:
+def _files(collections: Sequence[Collection], item_set: LevelItems, source: StrPath) -> dict[str, Entry]:
     for collection in collections:
-        if collection.level in (sheet.name, None) or (sheet.name == UNNAMED_LEVEL and len(collections) == 1):
+        if collection.level in (item_set.name, None) or (item_set.name == UNNAMED_LEVEL and len(collections) == 1):
             return collection.files
-    raise SpanscoreError(f"{source}: has no documents of level {sheet.name}.")
+    raise SpanscoreError(f"{source}: has no documents of level {item_set.name}.")
 
 
 def read_texts(
-    source: StrPath, sheets: Sequence[LevelSheet], split: str | None, level: str | None, *, keep_blank_lines: bool
+    source: StrPath, item_sets: Sequence[LevelItems], split: str | None, level: str | None, *, keep_blank_lines: bool
 ) -> Texts:
-    """The paragraphs of each sheet's scored documents."""
+    """The paragraphs of each level's scored documents."""
     reader, texts = DocumentReader(keep_blank_lines), Texts()
     with open_source(source) as entries:
         collections = find(entries, source, PROBLEM, split=split, level=level)
-        for sheet in sheets:
-            files, texts[sheet.name] = _files(collections, sheet, source), {}
-            for problem, answer in sheet.answers.items():
+        for item_set in item_sets:
+            files, texts[item_set.name] = _files(collections, item_set, source), {}
+            for problem, answer in item_set.answers.items():
                 if problem not in files:
-                    raise SpanscoreError(f"{source}: has no {PROBLEM.name(problem)} for {sheet.name}.")
-                paragraphs = texts[sheet.name][problem] = reader.read(files[problem])
+                    raise SpanscoreError(f"{source}: has no {PROBLEM.name(problem)} for {item_set.name}.")
+                paragraphs = texts[item_set.name][problem] = reader.read(files[problem])
                 if boundaries(paragraphs) != len(answer.changes):
                     raise SpanscoreError(
                         f"{files[problem].where}: has {len(paragraphs)} paragraphs, but its truth has "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evaluator.baselines import phrase_baselines
-from evaluator.items import Sheet
+from evaluator.items import ScoredItems
 from evaluator.patents.phrases import Row, read_phrases
 from evaluator.patents.submissions import read_predictions
 from evaluator.tables import is_frame
@@ -15,7 +15,7 @@ from spanscore.errors import UsageError
 
 
 @dataclass(frozen=True)
-class PhraseSheet(Sheet):
+class PhraseItems(ScoredItems):
     """`columns` names the column that each system's predictions were read from."""
 
     rows: list[Row]
@@ -35,7 +35,11 @@ def _as_frame(scores: Any, truth: Any) -> Any:
     return rows.assign(score=scores.to_numpy())
 
 
-def patent_sheet(predictions: Sequence[Any], truth: Any, columns: Sequence[str | None], *, subset: bool) -> PhraseSheet:
+def patent_items(predictions: Sequence[Any], truth: Any, columns: Sequence[str | None], *, subset: bool) -> PhraseItems:
+    """The rows of `truth` that all `predictions` cover, which must be every row unless `subset`.
+
+    `columns` is as `--column`.
+    """
     phrases = read_phrases(truth, labelled=True)
     read = [
         read_predictions(_as_frame(p, truth) if is_frame(p, "Series") else p, phrases, column=column, subset=subset)
@@ -44,11 +48,11 @@ def patent_sheet(predictions: Sequence[Any], truth: Any, columns: Sequence[str |
     scored = [n for n in range(len(phrases.rows)) if all(system.scores[n] is not None for system in read)]
     rows = [phrases.rows[n] for n in scored]
     anchors = {anchor: number for number, anchor in enumerate(sorted({row.key.anchor for row in rows}))}
-    return PhraseSheet(
+    return PhraseItems(
         name="pearson",
         truth=np.array([row.score for row in rows], dtype=float),
         units=np.array([anchors[row.key.anchor] for row in rows], dtype=np.intp),
-        systems=[np.array([system.scores[n] for n in scored], dtype=float) for system in read],
+        predictions=[np.array([system.scores[n] for n in scored], dtype=float) for system in read],
         baselines={name: np.array(values) for name, values in phrase_baselines([row.key for row in rows]).items()},
         total=len(phrases.rows),
         rows=rows,

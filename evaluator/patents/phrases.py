@@ -4,6 +4,7 @@ import logging
 import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple
 from evaluator.tables import number, read_table
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.io import limits
+from spanscore.io.text import counted
+from spanscore.store.seen import Unit, hash_of
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +32,11 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One row of a table.
+
+    `place` is as "line 3", `key` is normalised, and `typed` has the phrases as they were given.
+    """
+
     place: str
     id: str | None
     key: Key
@@ -38,6 +46,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Phrases:
+    """A table's rows, and what messages call the table."""
+
     where: str
     rows: list[Row]
 
@@ -64,6 +74,7 @@ def normalise_context(text: str) -> str:
 
 
 def key_of(cells: Mapping[str, str], place: str) -> Key:
+    """The normalised phrases of a row's `cells`. `place` names the row in errors."""
     given = [name for name in PHRASE_COLUMNS if name in cells]
     for name in given:
         if len(cells[name]) > limits.PHRASE_CHARACTERS:
@@ -77,7 +88,9 @@ def key_of(cells: Mapping[str, str], place: str) -> Key:
 
 def _score(text: str, place: str, *, bounded: bool) -> float:
     if (value := number(text)) is None or not math.isfinite(value):
-        raise SpanscoreError(f"{place}: the score '{text}' is not a number.{' Give one from 0 to 1.' * bounded}")
+        raise SpanscoreError(
+            f"{place}: the score '{text}' is not a number.{' Give one from 0 to 1.' if bounded else ''}"
+        )
     if bounded and not 0 <= value <= 1:
         raise SpanscoreError(f"{place}: the score {text} is outside 0 to 1. Clip or rescale the scores.")
     return value
@@ -102,16 +115,22 @@ def parse(where: str, table: Iterable[tuple[str, Mapping[str, str]]], *, bounded
         else:
             rows.append(Row(place, id_, key, tuple(cells[name] for name in PHRASE_COLUMNS if name in cells), score))
     if faults:
-        raise SpanscoreError(f"{where}: {len(faults):,} bad row{'s' * (len(faults) > 1)}:{bullets(faults)}")
+        raise SpanscoreError(f"{where}: {counted(len(faults), 'bad row')}:{bullets(faults)}")
     if not rows:
         raise SpanscoreError(f"{where}: has a header but no rows.")
     return Phrases(where, rows)
 
 
-def read_phrases(source: Any, *, labelled: bool) -> Phrases:
-    """Rows to train on or evaluate against (`train.csv` in a folder), or else to score (`test.csv`)."""
-    required, optional = ["anchor", "target", *["score"] * labelled], ["context", "id"]
-    table = read_table(source, "train.csv" if labelled else "test.csv", required, optional)
+def read_phrases(source: Any, *, labelled: bool, preferred: str | None = None) -> Phrases:
+    """Read a table of phrases.
+
+    Args:
+        source: A file, a folder, an archive or a DataFrame.
+        labelled: Whether the rows must have scores, as those to train on or to evaluate against do.
+        preferred: The table to take from a folder. By default `train.csv` if `labelled`, and else `test.csv`.
+    """
+    required, optional = ["anchor", "target", "score"] if labelled else ["anchor", "target"], ["context", "id"]
+    table = read_table(source, preferred or ("train.csv" if labelled else "test.csv"), required, optional)
     wanted = [name for name in required + optional if name in table.columns]
     if "context" not in wanted:
         log.warning("%s has no column context, so its rows have no CPC class.", table.where)
@@ -119,7 +138,24 @@ def read_phrases(source: Any, *, labelled: bool) -> Phrases:
 
 
 def mangled(ids: Sequence[str]) -> str:
+    """A sentence for an error message if a spreadsheet has turned one of `ids` into a number, or else nothing."""
     suspect = next((id_ for id_ in ids if _SPREADSHEET_NUMBER.fullmatch(id_)), None)
     if suspect is None:
         return ""
     return f" Likely cause: a spreadsheet turned an id into the number {suspect}. Import the id column as text."
+
+
+def anchor_units(keys: Iterable[Key]) -> dict[str, Unit]:
+    """How a model's record of what it has seen knows each anchor of `keys`.
+
+    An anchor's pieces are its pairs, in either order, so rows with their two sides swapped are recognised too.
+    Stored models depend on these hashes: never change them.
+    """
+    pairs = defaultdict(set)
+    for anchor, target, _ in keys:
+        pairs[anchor].add(hash_of("\n".join(sorted(map(_words, (anchor, target))))))
+    return {anchor: Unit(hash_of(_words(anchor)), frozenset(own)) for anchor, own in pairs.items()}
+
+
+def _words(phrase: str) -> str:
+    return " ".join(re.findall(r"\w+", phrase)) or phrase

@@ -6,18 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from evaluator.metrics import pearson
 from evaluator.patents.phrases import PHRASE_COLUMNS, Key, Phrases, Row, key_of, mangled, parse
-from evaluator.tables import as_text, from_text, number, read_table, write_table
+from evaluator.tables import Table, from_text, number, read_table, write_table
 from spanscore.errors import SpanscoreError, UsageError, bullets, suggestion
+from spanscore.io.outputs import remember_output
 
 log = logging.getLogger(__name__)
 
 SUBMISSION = "submission.csv"
-# What we write, unless every score is one of the five grades, as in a table of labels.
-OURS = re.compile(
-    rb"(?=.*\.(?!000000|250000|500000|750000)\d{6}\n)(id|anchor,target(,context)?),score\n.*,-?\d+\.\d{6}\n\Z",
-    re.DOTALL,
-)
 _NO_PREDICTION = re.compile(
     r"|id|anchor(_number)?|context|rating|k?fold(_?id)?|row|index|level_0|unnamed: \d+|truth|labels?|(y_)?true|gold"
 )
@@ -36,49 +35,77 @@ def read_submission(source: Any, truth: Phrases) -> list[float | None]:
 
 
 def read_predictions(
-    source: Any, truth: Phrases | None, *, column: str | None = None, subset: bool = False, bounded: bool = False
+    source: Any, truth: Phrases, *, column: str | None = None, subset: bool = False, bounded: bool = False
 ) -> Submission:
-    """Rows join by id, or by their phrases where `truth` has no id."""
-    if truth is None:
-        truth = rows_named_in(source)
+    """Read a table of predictions, and line it up with `truth`: by id, or by the phrases where `truth` has no id.
+
+    Args:
+        source: A path or a DataFrame.
+        truth: The rows that it should predict, with or without their labels.
+        column: The column of the predictions. By default, the table's one column of numbers that is not the label.
+        subset: Allows it to lack some rows.
+        bounded: Requires a column `score`, from 0 to 1.
+    """
     names = ["id"] if truth.has_ids else list(truth.columns)
     column = column and column.strip().lower()
-    table = read_table(source, SUBMISSION, names + ["score"] * bounded, [column or "score"])
+    table = read_table(source, SUBMISSION, [*names, "score"] if bounded else names, [column or "score"])
     handles = set(map(_handle, truth.rows))
     # Kaggle takes an id as it stands.
     exact = bounded and truth.has_ids
     rows = [(place, cells if exact else _unescaped(cells, names, handles)) for place, cells in table.rows]
+    if column is None:
+        # Rows that do not join are the fault to report, whichever column is meant.
+        named = ((place, {name: cells[name] for name in names}) for place, cells in rows)
+        _join(parse(table.where, named), truth, subset=subset)
+        column = _prediction_column(table, [cells for _, cells in rows], names, truth)
+    elif column not in table.columns:
+        raise UsageError(f"{table.where}: has no column '{column}'. {suggestion(column, table.columns)}")
+    scored = ((place, {name: cells[name] for name in names} | {"score": cells[column]}) for place, cells in rows)
+    return Submission(_join(parse(table.where, scored, bounded=bounded), truth, subset=subset), column)
 
-    def joined(name: str) -> list[float | None]:
-        cells = ((place, {key: cells[key] for key in names} | {"score": cells[name]}) for place, cells in rows)
-        return _join(parse(table.where, cells, bounded=bounded), truth, subset=subset)
 
-    others = [name for name in table.columns if name not in names and not _NO_PREDICTION.fullmatch(name)]
-    if column:
-        if column not in table.columns:
-            raise UsageError(f"{table.where}: has no column '{column}'. {suggestion(column, others or table.columns)}")
-        return Submission(joined(column), column)
-    # Ids that do not join are the fault to report, whichever column is meant.
-    _join(parse(table.where, ((place, {n: cells[n] for n in names}) for place, cells in rows)), truth, subset=subset)
-    numeric = {name: [number(cells[name]) for _, cells in rows] for name in others}
-    found = [name for name in others if name == "score" or sum(v is not None for v in numeric[name]) * 2 > len(rows)]
-    # An out-of-fold file usually carries the label along, and often calls it `score`.
-    labels: dict[object, float | None] = {_handle(row): row.score for row in truth.rows}
-    known = [labels.get(_handle_of(cells, names)) for _, cells in rows]
-    copies = [
-        name for name in found if all(a == b or None in (a, b) for a, b in zip(numeric[name], known, strict=True))
-    ]
-    candidates = [name for name in found if name not in copies]
-    if not candidates and len(copies) == 1 and set(others) - {"target"} <= set(copies):
-        scores = joined(copies[0])
-        log.warning("%s: the column %s is the truth itself.", table.where, copies[0])
-        return Submission(scores, copies[0])
-    if len(candidates) != 1 or table.columns.count(candidates[0]) > 1:
+def _prediction_column(table: Table, rows: Sequence[Mapping[str, str]], names: Sequence[str], truth: Phrases) -> str:
+    """The one column of numbers that is not the label. An out-of-fold file usually carries that along, in some form."""
+    label_of: dict[object, float | None] = {_handle(row): row.score for row in truth.rows}
+    labels = [label_of.get(_handle_of(cells, names)) for cells in rows]
+    columns = {}
+    for name in table.columns:
+        if name not in names and not _NO_PREDICTION.fullmatch(name):
+            values = [number(cells[name]) for cells in rows]
+            if name == "score" or 2 * sum(value is not None for value in values) > len(rows):
+                columns[name] = values
+    copies = [name for name, values in columns.items() if _follows_from(labels, values)]
+    candidates = [name for name in columns if name not in copies]
+    if len(candidates) == 1 and table.columns.count(candidates[0]) == 1:
+        return candidates[0]
+    if candidates:
         raise SpanscoreError(
-            f"{table.where}: cannot tell which column holds the predictions, of {', '.join(others or table.columns)}. "
+            f"{table.where}: cannot tell which column holds the predictions, of {', '.join(candidates)}. "
             "Name it with --column."
         )
-    return Submission(joined(candidates[0]), candidates[0])
+    # A perfect submission, or the truth given twice, is how people try an evaluator out.
+    on_purpose = set(table.columns) == {*names, "score"} or table.where == truth.where
+    if on_purpose and columns.get("score") == labels:
+        log.warning("%s: the column score is the truth itself.", table.where)
+        return "score"
+    found = f"its only numbers, in {' and '.join(copies)}, follow from the label" if copies else "it has no numbers"
+    raise SpanscoreError(f"{table.where}: holds no predictions: {found}. To score a column anyway, give --column.")
+
+
+def _follows_from(labels: Sequence[float | None], values: Sequence[float | None]) -> bool:
+    """Whether a column's `values` are the `labels` in another form: the same, rescaled, or mapped to classes."""
+    pairs = [(label, value) for label, value in zip(labels, values, strict=True) if None not in (label, value)]
+    if pairs and all(label == value for label, value in pairs):
+        return True
+    distinct = len({label for label, _ in pairs})
+    if len({value for _, value in pairs}) < 2:
+        return False
+    if len(pairs) >= 2 * distinct and len(set(pairs)) == distinct:
+        return True
+    # With few rows to a label, or labels that are all different, only a straight line says anything.
+    if distinct < 3 or not np.isfinite(table := np.array(pairs)).all():
+        return False
+    return abs(pearson(*table.T) or 0) > 1 - 1e-12
 
 
 def rows_named_in(source: Any) -> Phrases:
@@ -135,7 +162,8 @@ def _join(submission: Phrases, truth: Phrases, *, subset: bool) -> list[float | 
 
 
 def write_submission(path: Path, phrases: Phrases, scores: Iterable[float]) -> None:
-    """Ids stay byte for byte, as Kaggle needs them."""
-    names = ([row.id] if row.id else map(as_text, row.typed) for row in phrases.rows)
-    rows = ([*name, f"{value:.6f}"] for name, value in zip(names, scores, strict=True))
-    write_table(path, [*(["id"] if phrases.has_ids else phrases.columns), "score"], rows)
+    """Write a score for each row of `phrases`. Ids stay byte for byte, as Kaggle needs them."""
+    names = ([row.id] if row.id else row.typed for row in phrases.rows)
+    rows = ([*name, float(value)] for name, value in zip(names, scores, strict=True))
+    write_table(path, [*(["id"] if phrases.has_ids else phrases.columns), "score"], rows, PHRASE_COLUMNS, digits=6)
+    remember_output(path)

@@ -1,12 +1,13 @@
 """Self-contained HTML pages. The templates escape every value, so users' text stays text."""
 
-import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from evaluator.metrics import Floats
+from spanscore.io.files import write_text
+from spanscore.io.outputs import remember_output
 from spanscore.io.text import figure
-
-OURS = re.compile(rb'<!doctype html>\n<html lang="en"><meta charset="utf-8">[^\n]*content="default-src \'none\';')
 
 
 class Shaded(NamedTuple):
@@ -25,7 +26,20 @@ class Mark(NamedTuple):
     bar: Shaded | None = None
 
 
+class Curve(NamedTuple):
+    """A line chart. Both coordinates of its `points` lie from 0 to 1, and so do those of the vertical `marks`."""
+
+    points: Sequence[tuple[float, float]]
+    x_label: str
+    y_label: str
+    caption: str
+    marks: Sequence[float] = ()
+    x_ticks: Sequence[str] = ("0", "0.25", "0.5", "0.75", "1")
+    y_ticks: Sequence[str] = ("0", "0.25", "0.5", "0.75", "1")
+
+
 def bar(value: float | None) -> Shaded:
+    """A score, over a bar of its length."""
     return Shaded("bar", figure(value), max(value or 0, 0))
 
 
@@ -35,8 +49,15 @@ def heat(counts: Floats) -> list[Shaded]:
 
 
 def render(template: str, title: str, **values: object) -> str:
+    """The page of the template of that name, filled with `values`."""
     import jinja2
 
     loader = jinja2.PackageLoader(__package__, "")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return pages.get_template(f"{template}.html").render(title=title, **values) + "\n"
+
+
+def write_page(path: Path, page: str) -> None:
+    """Write a page that a later run may replace."""
+    write_text(path, page)
+    remember_output(path)

@@ -13,53 +13,67 @@ Grid = list[list[str]]
 ALPHA = 0.05
 
 
+def _with_bounds(score: float | None, bounds: Sequence[float] | None, digits: int) -> str:
+    if not bounds:
+        return figure(score, digits)
+    low, high = (figure(bound, digits if digits < 4 else digits - 1) for bound in bounds)
+    return f"{figure(score, digits)} [{low}, {high}]"
+
+
 def with_interval(system: Mapping[str, Any], name: str, digits: int = 4) -> str:
-    bounds = ", ".join(figure(bound, digits if digits < 4 else digits - 1) for bound in system["intervals"][name] or ())
-    return figure(system["scores"][name], digits) + f" [{bounds}]" * bool(bounds)
+    """A system's score on the level `name`, with its interval in brackets."""
+    return _with_bounds(system["scores"][name], system["intervals"][name], digits)
 
 
 def score_grid(result: Mapping[str, Any], digits: int = 4) -> Grid:
+    """The table of every system's and baseline's scores, with `digits` decimals."""
     systems, patents = systems_of(result), result["task"] == "uspppm"
-    names = list(systems[0]["scores"])
+    names, items = list(systems[0]["scores"]), "rows" if patents else "pairs"
 
-    def last(scores: Sequence[Any], error: float | None = None) -> list[str]:
-        """The column after the scores: the squared error, or the mean over several levels."""
-        if patents or len(names) == 1:
-            return ["" if error is None else figure(error, digits)] * patents
-        return [figure(None if None in scores else statistics.fmean(scores), digits)]
+    def last_column(scores: Sequence[Any], error: float | None = None, bounds: Any = None) -> list[str]:
+        """The squared error, the mean over several levels, or nothing."""
+        if patents:
+            return ["" if error is None else figure(error, digits)]
+        if len(names) == 1:
+            return []
+        return [_with_bounds(None if None in scores else statistics.fmean(scores), bounds, digits)]
 
-    grid = [
-        ["System", PEARSON.name, "Mean squared error"]
-        if patents
-        else [MACRO_F1.name, *names, *["mean"] * (len(names) > 1)]
-    ]
+    if patents:
+        grid = [["System", PEARSON.name, "Mean squared error"]]
+    else:
+        grid = [[MACRO_F1.name, *names, "mean"] if len(names) > 1 else [MACRO_F1.name, *names]]
     for system in systems:
         cells = [with_interval(system, name, digits) for name in names]
-        grid.append([system["name"], *cells, *last(list(system["scores"].values()), system.get("mse"))])
+        last = last_column(list(system["scores"].values()), system.get("mse"), system.get("mean_interval"))
+        grid.append([system["name"], *cells, *last])
+        if seeds := system.get("seeds"):
+            cells = [figure(None if None in seeds[n] else statistics.stdev(seeds[n]), digits) for n in names]
+            grid.append([f"  standard deviation of {len(seeds[names[0]])} seeds", *cells, *("" for _ in last)])
         for label, values in system.get("slices", {}).items():
-            cells = [f"{figure(values[n]['score'], digits)} ({values[n]['pairs']:,} pairs)" for n in names]
-            grid.append([f"  {label}", *cells, *last([values[n]["score"] for n in names])])
+            cells = [f"{figure(values[n]['score'], digits)} ({values[n]['pairs']:,} {items})" for n in names]
+            grid.append([f"  {label}", *cells, *last_column([values[n]["score"] for n in names])])
     for baseline, scores in result["baselines"].items():
-        cells, error = (
-            [figure(score, digits) for score in scores.values()],
-            result.get("baseline_mse", {}).get(baseline),
-        )
-        grid.append([f"{baseline} baseline", *cells, *last(list(scores.values()), error)])
+        cells = [figure(score, digits) for score in scores.values()]
+        error = result.get("baseline_mse", {}).get(baseline)
+        grid.append([f"{baseline} baseline", *cells, *last_column(list(scores.values()), error)])
     return grid
 
 
 def score_frame(result: Mapping[str, Any]) -> Any:
+    """A DataFrame with a row for each system."""
     import pandas
 
     rows = []
     for system in systems_of(result):
         rows.append(system["scores"] | {key: system[key] for key in ("mean", "mse") if key in system})
-        for name, bounds in system["intervals"].items():
+        mean = {"mean": system["mean_interval"]} if "mean" in system else {}
+        for name, bounds in (system["intervals"] | mean).items():
             rows[-1][f"{name}_low"], rows[-1][f"{name}_high"] = bounds or (None, None)
     return pandas.DataFrame(rows, pandas.Index([s["name"] for s in systems_of(result)], name="system"), dtype=float)
 
 
 def comparison_grid(result: Mapping[str, Any], digits: int = 4) -> Grid:
+    """The table of paired tests."""
     grid = [["Score", "A", "B", "A - B", "p", "p (Holm)", "Better"]]
     for test in result["comparisons"]:
         first, second = (result["systems"][test[side]]["name"] for side in ("first", "second"))
@@ -71,6 +85,7 @@ def comparison_grid(result: Mapping[str, Any], digits: int = 4) -> Grid:
 
 
 def notes(result: Mapping[str, Any]) -> list[str]:
+    """The lines under the tables."""
     patents = result["task"] == "uspppm"
     measure = PEARSON if patents else MACRO_F1
     coverage = ", ".join(
@@ -81,9 +96,16 @@ def notes(result: Mapping[str, Any]) -> list[str]:
     if patents:
         lines.append("Pearson r of a constant is undefined; word overlap is the floor to beat.")
         for system in systems_of(result):
-            unbounded = " It leaves 0 to 1, so it has no squared error." * (system["mse"] is None)
+            unbounded = " It leaves 0 to 1, so it has no squared error." if system["mse"] is None else ""
             lines.append(f"{system['name']}: read the column {system['column']}.{unbounded}")
-    if overlap := result.get("overlap"):
+    if any("seeds" in system for system in systems_of(result)):
+        lines.append("A score of several seeds is their mean. Its interval and tests also count how much they differ.")
+    if patents and "overlap" in result:
+        seen, total = result["overlap"]["pearson"].values()
+        lines.append(
+            f"Rows whose anchor or pair the training data holds, and so are not held out: {seen:,} of {total:,}."
+        )
+    elif overlap := result.get("overlap"):
         counts = ", ".join(f"{name} {own['seen']:,} of {own['total']:,}" for name, own in overlap.items())
         lines.append(f"Paragraphs or sentences that the training text holds: {counts}.")
     if "comparisons" in result:
@@ -91,7 +113,8 @@ def notes(result: Mapping[str, Any]) -> list[str]:
     return [*lines, f"Signature: {result['signature']}"]
 
 
-def _text(grid: Grid) -> str:
+def text_table(grid: Grid) -> str:
+    """A table in aligned columns, for a terminal."""
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in grid)
 
@@ -119,13 +142,14 @@ def _latex(grid: Grid) -> str:
 
 
 STYLES: dict[str, tuple[Callable[[Grid], str], Callable[[Sequence[str]], str]]] = {
-    "text": (_text, "\n".join),
+    "text": (text_table, "\n".join),
     "markdown": (markdown_table, lambda lines: "\n".join(map(_escape_markdown, lines))),
     "latex": (_latex, lambda lines: "\n".join(f"% {line}" for line in lines)),
 }
 
 
 def render(result: Mapping[str, Any], style: str, digits: int = 4) -> str:
+    """What `evaluate` prints, in one of `STYLES`."""
     table, footer = STYLES[style]
     grids = [score_grid(result, digits), *([comparison_grid(result, digits)] if "comparisons" in result else [])]
     return "\n\n".join([*map(table, grids), footer(notes(result))])

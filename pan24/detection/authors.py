@@ -1,82 +1,115 @@
-"""From texts to their segments and authors, as data, for a terminal and as a page."""
+"""From texts to what `detect --json` prints."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-import click
+import numpy as np
 
-from evaluator.pan.corpus import runs
-from evaluator.report import pages
-from pan24.detection.calibration import Calibration, Scorer, distances, each, linked
-from pan24.detection.reading import Text, sentences
+from pan24.detection.habits import differing_habits
+from pan24.detection.known import KnownWriting, words_in
+from pan24.detection.language import language_of
+from pan24.detection.methods import Method
+from pan24.passages.segmenting import Findings
+from pan24.reading.files import failing_by_name
+from pan24.reading.sentences import sentences_of
+from pan24.reading.text import Block, Text
 
-NOTE = "The shipped models learnt from English Reddit comments. A result is a lead, and no proof against a person."
-_LEAST_WORDS = 50
-_COLOURS = ("cyan", "yellow", "green", "magenta", "blue", "red")
-# A terminal would obey these.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+NOTE = (
+    "A result is a lead, and no proof against a person. A change of subject or of register can look like one of author."
+)
+LEAST_WORDS = 50
+ONE, SEVERAL, TOO_LITTLE, OTHER_LANGUAGE = "one author", "several authors", "too little text", "unknown language"
+_SUSPECTS = 3
+# Habits are compared over so many lines on either side of a place, at most.
+_HABIT_LINES = 40
 
 
-def find_authors(texts: Sequence[Text], unit: str, score: Scorer, calibration: Calibration) -> list[dict[str, Any]]:
-    blocks = [list(sentences(text)) if unit == "sentence" else text.paragraphs for text in texts]
-    blocks = [own if len(own) > 1 and sum(len(b.prose.split()) for b in own) >= _LEAST_WORDS else [] for own in blocks]
-    lines = [[block.prose for block in own] for own in blocks]
-    scores = each(score, lines)
-    changes = [calibration.changes(own) for own in scores]
-    apart = distances(score, [runs(own, cuts) if own else [] for own, cuts in zip(lines, changes, strict=True)])
-    results = []
-    for text, own, values, cuts, far in zip(texts, blocks, scores, changes, apart, strict=True):
-        starts = [0, *(number for number, cut in enumerate(cuts, 1) if cut)] if own else []
-        authors = linked(len(starts), far, calibration.link)
-        segments = [
-            {
-                "start": own[a].start,
-                "end": own[b - 1].end,
-                "author": author,
-                "probability": float(values[a - 1]) if a else None,
-            }
-            for (a, b), author in zip(pairwise([*starts, len(own)]), authors, strict=True)
-        ]
-        count = max(authors, default=None)
-        verdict = {None: "too little text", 1: "one author"}.get(count, "several authors")
-        found = {"file": text.file, "authors": count, "verdict": verdict, "unit": unit, "segments": segments}
-        results.append(found | {"text": text.content, "note": NOTE})
+def units_of(text: Text, unit: str) -> list[Block]:
+    """The paragraphs or the sentences of the prose."""
+    with failing_by_name(text.file):
+        return list(sentences_of(text)) if unit == "sentence" else text.paragraphs
+
+
+def find_authors(
+    texts: Sequence[tuple[Text, list[Block]]], unit: str, method: Method, known: KnownWriting | None = None
+) -> list[dict[str, Any]]:
+    """A result for each of `texts`, which come with their `units_of`."""
+    results = [_without_a_verdict(text, unit, method) for text, _ in texts]
+    readable = [n for n, own in enumerate(results) if own["language"] and own["verdict"] != OTHER_LANGUAGE]
+    judged = [number for number in readable if len(texts[number][1]) > 1]
+    findings = dict(zip(judged, method.find([[block.text for block in texts[n][1]] for n in judged]), strict=True))
+    for number in readable:
+        result, blocks, found = results[number], texts[number][1], findings.get(number)
+        if found:
+            result |= _verdict(blocks, found) | {"missed": method.missed_share(result["words"]["read"])}
+        if known:
+            result["known"] = known.compare(blocks, found.changes if found else [])
     return results
 
 
-def _heading(result: Mapping[str, Any]) -> str:
-    if result["authors"] is None:
-        return f"{result['file']}: too little text. It takes two {result['unit']}s of prose, and {_LEAST_WORDS} words."
-    return f"{result['file']}: " + ("one author" if result["authors"] == 1 else f"{result['authors']} authors")
+def _without_a_verdict(text: Text, unit: str, method: Method) -> dict[str, Any]:
+    """All the keys, as they are for a text that cannot be judged."""
+    lines = [block.text for block in text.paragraphs]
+    words = {"read": words_in(lines), "left_out": words_in([block.text for block in text.left_out])}
+    # By characters too, since some languages put no spaces between words.
+    language = language_of(lines) if words["read"] >= LEAST_WORDS or sum(map(len, lines)) >= 8 * LEAST_WORDS else None
+    is_unknown = language and method.languages is not None and language not in method.languages
+    return {
+        "file": text.file,
+        "authors": None,
+        "verdict": OTHER_LANGUAGE if is_unknown else TOO_LITTLE,
+        "p_value": None,
+        "false_alarms": method.false_alarms,
+        "missed": None,
+        "model": method.model,
+        "unit": unit,
+        "language": language,
+        "words": words,
+        "segments": [],
+        "suspects": [],
+        "boundaries": [],
+        "known": None,
+        "paragraphs": [{"start": block.start, "end": block.end, "text": block.text} for block in text.paragraphs],
+        "left_out": [{"start": block.start, "end": block.end, "why": block.why} for block in text.left_out],
+        "pages_without_text": list(text.pages_without_text),
+        "text": text.content,
+        "note": NOTE,
+    }
 
 
-def _passage(result: Mapping[str, Any], segment: Mapping[str, Any]) -> str:
-    return str(result["text"][segment["start"] : segment["end"]])
+def _verdict(blocks: Sequence[Block], found: Findings) -> dict[str, Any]:
+    lines = [block.text for block in blocks]
+    ends = [0, *(boundary + 1 for boundary in found.changes), len(blocks)]
 
+    def habits_at(place: int) -> list[dict[str, Any]]:
+        first = max(ends[np.searchsorted(ends, place) - 1], place - _HABIT_LINES)
+        last = min(ends[np.searchsorted(ends, place, side="right")], place + _HABIT_LINES)
+        return differing_habits(lines[first:place], lines[place:last])
 
-def for_terminal(results: Sequence[Mapping[str, Any]]) -> Iterator[str]:
-    for result in results:
-        yield click.style(_CONTROL.sub("?", _heading(result)), bold=True)
-        for segment in result["segments"] if result["verdict"] == "several authors" else ():
-            colour = _COLOURS[(segment["author"] - 1) % len(_COLOURS)]
-            yield click.style(
-                f"\nAuthor {segment['author']}, characters {segment['start']} to {segment['end']}", colour, bold=True
-            )
-            yield click.style(_CONTROL.sub("?", re.sub(r"\r\n?", "\n", _passage(result, segment))), colour)
-        yield ""
-    yield NOTE
-
-
-def page(results: Sequence[Mapping[str, Any]]) -> str:
-    documents = [
-        (
-            _heading(r),
-            [(s["author"], s["probability"] and pages.bar(s["probability"]), _passage(r, s)) for s in r["segments"]],
-        )
-        for r in results
+    segments = [
+        {
+            "start": blocks[first].start,
+            "end": blocks[last - 1].end,
+            "author": author,
+            "probability": float(found.probabilities[first - 1]) if first else None,
+            "habits": habits_at(first) if first else [],
+        }
+        for (first, last), author in zip(pairwise(ends), found.authors, strict=True)
     ]
-    return pages.render(
-        "authors", "Who wrote what", note=f"{NOTE} A bar is the model's score for a change.", documents=documents
-    )
+    p_values = [None] * len(found.probabilities) if found.p_values is None else found.p_values.tolist()
+    boundaries = [
+        {"at": block.start, "probability": probability, "p_value": p_value}
+        for block, probability, p_value in zip(blocks[1:], found.probabilities.tolist(), p_values, strict=True)
+    ]
+    likeliest = sorted(range(len(boundaries)), key=lambda n: (p_values[n] or 0, -found.probabilities[n]))[:_SUSPECTS]
+    return {
+        "authors": max(found.authors),
+        "verdict": SEVERAL if found.changes else ONE,
+        "p_value": found.p_value,
+        "segments": segments,
+        "suspects": [
+            {"at": boundaries[n]["at"], "p_value": p_values[n], "habits": habits_at(n + 1)} for n in likeliest
+        ],
+        "boundaries": boundaries,
+    }

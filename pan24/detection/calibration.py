@@ -1,23 +1,20 @@
 """What a model's scores mean where a text may have one author, which no document of PAN has."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from evaluator.metrics import Floats
 from evaluator.pan.corpus import Document, runs
 from evaluator.pan.probabilities import THRESHOLD
+from pan24.passages.detector import tail_probability
 from spanscore.errors import SpanscoreError
 from spanscore.io.files import read_json
 from spanscore.store.manifest import Manifest
-
-log = logging.getLogger(__name__)
 
 CALIBRATION = "calibration.json"
 # The probability of a change at each boundary of some documents.
@@ -51,10 +48,12 @@ def distances(score: Scorer, documents: Sequence[Sequence[Sequence[str]]]) -> li
 
 def linked(segments: int, apart: dict[tuple[int, int], float], cut: float) -> list[int]:
     """Each segment's author, from 1: the nearest earlier one if that is nearer than `cut`, and never the last one."""
-    authors: list[int] = []
+    authors, highest = list[int](), 0
     for j in range(segments):
-        near = [(apart[i, j], author) for i, author in enumerate(authors) if (i, j) in apart and author != authors[-1]]
-        authors.append(min(near)[1] if near and min(near)[0] < cut else max(authors, default=0) + 1)
+        earlier = range(max(0, j - _LOOK_BACK), j - 1)
+        near = [(apart[i, j], authors[i]) for i in earlier if authors[i] != authors[-1]]
+        authors.append(min(near)[1] if near and min(near)[0] < cut else highest + 1)
+        highest = max(highest, authors[-1])
     return authors
 
 
@@ -62,13 +61,14 @@ def linked(segments: int, apart: dict[tuple[int, int], float], cut: float) -> li
 class Calibration:
     """`one_author` has the scores of boundaries within one author's text, in order. `link` is the cut of `linked`.
 
-    `stacked` says that the scores are the stacker's, not the members'.
+    `stacked` says that the scores are the stacker's, not the members'. `languages` are those of the training data.
     """
 
     one_author: list[float]
     false_alarms: float
     link: float
     stacked: bool = False
+    languages: list[str] | None = None
 
     @classmethod
     def fit(
@@ -86,7 +86,10 @@ class Calibration:
         counted = [document for document in held_out if document.authors]
         counted = counted[:: max(1, len(counted) // _LINKING_DOCUMENTS)]
         found = each(score, [document.paragraphs for document in counted])
-        segments = [runs(d.paragraphs, partial.changes(own)) for d, own in zip(counted, found, strict=True)]
+        segments = [
+            runs(d.paragraphs, changes_from(own, partial.p_values(own), false_alarms))
+            for d, own in zip(counted, found, strict=True)
+        ]
         cases = list(zip(counted, segments, distances(score, segments), strict=True))
 
         def error(cut: float) -> int:
@@ -97,27 +100,32 @@ class Calibration:
         )
 
     @classmethod
-    def read(cls, folder: Path, manifest: Manifest) -> "Calibration":
-        if CALIBRATION not in manifest.files:
-            log.warning("%s was trained without `calibrate`, so it will seldom say that a text has one author.", folder)
-            return cls([], 0, THRESHOLD)
-        manifest.require_intact(folder, [CALIBRATION])
-        return cls(**read_json(folder / CALIBRATION))
+    def read(cls, folder: Path, manifest: Manifest, name: str) -> "Calibration":
+        """The file `name` of the model `folder`."""
+        manifest.require_intact(folder, [name])
+        return cls(**read_json(folder / name))
 
-    def stored(self) -> dict[str, Any]:
-        return asdict(self)
+    def p_values(self, scores: Floats) -> Floats:
+        """How often a boundary within one author's text scores as high as each of `scores`."""
+        return tail_probability(_logits(np.array(self.one_author)), _logits(scores))
 
-    def changes(self, scores: Floats) -> list[int]:
-        """None, unless Simes's test rejects one author; then those that Benjamini and Hochberg's rule keeps."""
-        if not self.one_author or not len(scores):
-            return [int(value > THRESHOLD) for value in scores]
-        # How often one author's boundaries score as high.
-        p = (len(self.one_author) - np.searchsorted(self.one_author, scores) + 0.5) / (len(self.one_author) + 1)
-        adjusted = np.sort(p) * len(p) / np.arange(1, len(p) + 1)
-        if adjusted.min() > self.false_alarms:
-            return [0] * len(p)
-        sure, likely = (
-            np.sort(p)[adjusted <= rate].max()
-            for rate in (self.false_alarms, max(self.false_alarms, _FALSE_DISCOVERIES))
-        )
-        return [int(value) for value in (p <= sure) | ((p <= likely) & (scores > THRESHOLD))]
+
+def _logits(probabilities: Floats) -> Floats:
+    clipped = probabilities.astype(float).clip(1e-9, 1 - 1e-9)
+    return np.asarray(np.log(clipped / (1 - clipped)))
+
+
+def simes(p: Floats) -> Floats:
+    """The sorted p-values, each adjusted for its rank. The least is the p-value of Simes's test of them all."""
+    return np.sort(p) * len(p) / np.arange(1, len(p) + 1)
+
+
+def changes_from(scores: Floats, p: Floats, false_alarms: float) -> list[int]:
+    """None, unless Simes's test rejects one author; then those that Benjamini and Hochberg's rule keeps."""
+    adjusted = simes(p)
+    if not len(p) or adjusted.min() > false_alarms:
+        return [0] * len(p)
+    sure, likely = (
+        np.sort(p)[adjusted <= rate].max() for rate in (false_alarms, max(false_alarms, _FALSE_DISCOVERIES))
+    )
+    return [int(value) for value in (p <= sure) | ((p <= likely) & (scores > THRESHOLD))]

@@ -1,6 +1,5 @@
 """What every layout does."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -13,8 +12,6 @@ from spanscore.model.tokenizer import Tokenizer
 if TYPE_CHECKING:
     from spanscore.model.network import SpanModel
 
-log = logging.getLogger(__name__)
-
 
 class Labelled(NamedTuple):
     """A document to train on. A teacher's labels lie between 0 and 1."""
@@ -24,7 +21,9 @@ class Labelled(NamedTuple):
 
 
 class Layout(ABC):
-    # What `cut` counts.
+    """Turns documents into an encoder's sequences. `cut` counts the pairs or paragraphs that did not fit in one."""
+
+    # What `cut` counts, in the plural.
     counted: ClassVar[str]
 
     def __init__(self, tokenizer: Tokenizer, recipe: Recipe) -> None:
@@ -40,12 +39,15 @@ class Layout(ABC):
     def score(self, model: "SpanModel", documents: Sequence[Sequence[str]], batch_tokens: int | None = None) -> Floats:
         """The probability of a change at every boundary, document after document."""
 
-    def warn_of_cuts(self, name: str) -> None:
-        if self.cut:
-            log.warning(
-                "%s: %d of the %s pass the model's window of %d tokens and are read only in part.",
-                name,
-                self.cut,
-                self.counted,
-                self.recipe.max_length,
-            )
+    @abstractmethod
+    def tokens(self, documents: Sequence[Sequence[str]]) -> int:
+        """How many tokens `score` reads for `documents`."""
+
+    def cut_warning(self) -> str | None:
+        """What to tell the user if some text did not fit."""
+        if not self.cut:
+            return None
+        window = self.recipe.max_length
+        return (
+            f"{self.cut:,} of the {self.counted} pass the model's window of {window} tokens and are read only in part."
+        )

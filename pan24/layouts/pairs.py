@@ -9,7 +9,7 @@ from evaluator.metrics import Floats
 from evaluator.pan.corpus import Pair
 from pan24.layouts.base import Labelled, Layout
 from spanscore.model.examples import UNLABELLED, Example, Span
-from spanscore.model.tokenizer import CHARACTERS_A_TOKEN, TOGETHER
+from spanscore.model.tokenizer import MAX_CHARACTERS_PER_TOKEN, TEXTS_AT_ONCE
 from spanscore.seeding import uniform
 
 if TYPE_CHECKING:
@@ -31,14 +31,17 @@ class PairLayout(Layout):
         """One for each pair, whose place is its item."""
         tokenizer, recipe, from_end = self.tokenizer, self.recipe, self.recipe.truncation == "boundary"
         room = recipe.max_length - len(tokenizer.prefix + tokenizer.separator + tokenizer.suffix)
-        reach = room * CHARACTERS_A_TOKEN
-        for start in range(0, len(pairs), TOGETHER):
-            read = [(a[-reach:] if from_end else a[:reach], b[:reach]) for a, b in pairs[start : start + TOGETHER]]
+        max_characters = room * MAX_CHARACTERS_PER_TOKEN
+        for start in range(0, len(pairs), TEXTS_AT_ONCE):
+            read = [
+                (a[-max_characters:] if from_end else a[:max_characters], b[:max_characters])
+                for a, b in pairs[start : start + TEXTS_AT_ONCE]
+            ]
             known = tokenizer.encode_all(text for pair in read for text in pair)
             for item, pair in enumerate(read, start):
                 first, second = known[pair[0]], known[pair[1]]
                 a, b = share_room(len(first), len(second), room)
-                self.cut += a + b < len(first) + len(second) or max(map(len, pairs[item])) > reach
+                self.cut += a + b < len(first) + len(second) or max(map(len, pairs[item])) > max_characters
                 head = tokenizer.prefix + (first[len(first) - a :] if from_end else first[:a]) + tokenizer.separator
                 ids, label = head + second[:b] + tokenizer.suffix, UNLABELLED if labels is None else labels[item]
                 if recipe.compares:
@@ -68,3 +71,7 @@ class PairLayout(Layout):
         distinct: dict[Pair, int] = {}
         items = [distinct.setdefault(pair, len(distinct)) for document in documents for pair in pairwise(document)]
         return score(model, self.examples(list(distinct)), len(distinct), batch_tokens)[items]
+
+    def tokens(self, documents: Sequence[Sequence[str]]) -> int:
+        pairs = list({pair for document in documents for pair in pairwise(document)})
+        return sum(len(example.ids) for example in self.examples(pairs))

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from spanscore.model.network import SpanModel
 
 # These bound the memory that a long document, or a large input, takes.
-_TRAINED_TOGETHER = 16
-_SCORED_TOGETHER = 2**16
+_PARAGRAPHS_PER_EXAMPLE = 16
+_PAIRS_AT_ONCE = 2**16
 
 
 def _label(changes: Sequence[float]) -> float | None:
@@ -40,10 +40,12 @@ class ParagraphLayout(Layout):
         for document in documents:
             texts = document.paragraphs
             kept = [i for i, text in enumerate(texts) if uses[text] == 1 or not self.recipe.unique_pairs]
-            for start in range(0, len(kept) - 1, _TRAINED_TOGETHER - 1):
-                group = kept[start : start + _TRAINED_TOGETHER]
-                reach = self.recipe.near_pairs
-                near = {(i, j): _label(document.changes[i:j]) for i in group for j in group if 0 < j - i <= reach}
+            for start in range(0, len(kept) - 1, _PARAGRAPHS_PER_EXAMPLE - 1):
+                group = kept[start : start + _PARAGRAPHS_PER_EXAMPLE]
+                max_distance = self.recipe.near_pairs
+                near = {
+                    (i, j): _label(document.changes[i:j]) for i in group for j in group if 0 < j - i <= max_distance
+                }
                 if labels := {pair: label for pair, label in near.items() if label is not None}:
                     read = sorted({i for pair in labels for i in pair})
                     parts = list(self.sequences([texts[i] for i in read]))
@@ -72,9 +74,14 @@ class ParagraphLayout(Layout):
 
         pairs = [pair for document in documents for pair in pairwise(document)]
         scores = np.zeros(len(pairs))
-        for start in range(0, len(pairs), _SCORED_TOGETHER):
-            some = slice(start, start + _SCORED_TOGETHER)
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            some = slice(start, start + _PAIRS_AT_ONCE)
             rows: dict[str, int] = {}
             sides = [[rows.setdefault(text, len(rows)) for text in pair] for pair in pairs[some]]
             scores[some] = score_vectors(model, *self.vectors(model, list(rows), batch_tokens), sides)
         return scores
+
+    def tokens(self, documents: Sequence[Sequence[str]]) -> int:
+        return sum(
+            map(len, self.sequences(list({text for document in documents if document[1:] for text in document})))
+        )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from evaluator.metrics import Floats
 from pan24.layouts.base import Labelled, Layout
 from spanscore.model.examples import UNLABELLED, Example, Span
-from spanscore.model.tokenizer import CHARACTERS_A_TOKEN, TOGETHER
+from spanscore.model.tokenizer import MAX_CHARACTERS_PER_TOKEN, TEXTS_AT_ONCE
 from spanscore.seeding import derive, uniform
 
 if TYPE_CHECKING:
@@ -40,10 +40,13 @@ class WindowLayout(Layout):
         tokenizer, recipe, item = self.tokenizer, self.recipe, 0
         room = recipe.max_length - len(tokenizer.prefix + tokenizer.suffix) + 1
         half = (room // 2 - 1) // 2
-        reach = half * CHARACTERS_A_TOKEN
-        for start in range(0, len(documents), TOGETHER // 8):
-            some = documents[start : start + TOGETHER // 8]
-            read = [[t if len(t) <= 2 * reach else t[:reach] + t[-reach:] for t in d.paragraphs] for d in some]
+        max_characters = half * MAX_CHARACTERS_PER_TOKEN
+        for start in range(0, len(documents), TEXTS_AT_ONCE // 8):
+            some = documents[start : start + TEXTS_AT_ONCE // 8]
+            read = [
+                [t if len(t) <= 2 * max_characters else t[:max_characters] + t[-max_characters:] for t in d.paragraphs]
+                for d in some
+            ]
             known = tokenizer.encode_all(text for texts in read for text in texts)
             for number, (document, texts) in enumerate(zip(some, read, strict=True), start):
                 units = [known[text] for text in texts]
@@ -76,5 +79,12 @@ class WindowLayout(Layout):
     def score(self, model: "SpanModel", documents: Sequence[Sequence[str]], batch_tokens: int | None = None) -> Floats:
         from spanscore.inference.prediction import score
 
-        blank = [Labelled(texts, [UNLABELLED] * (len(texts) - 1)) for texts in documents]
+        blank = _unlabelled(documents)
         return score(model, self._examples(blank, None), sum(len(d.changes) for d in blank), batch_tokens)
+
+    def tokens(self, documents: Sequence[Sequence[str]]) -> int:
+        return sum(len(example.ids) for example in self._examples(_unlabelled(documents), None))
+
+
+def _unlabelled(documents: Sequence[Sequence[str]]) -> list[Labelled]:
+    return [Labelled(texts, [UNLABELLED] * (len(texts) - 1)) for texts in documents]

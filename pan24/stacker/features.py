@@ -1,6 +1,6 @@
 """Documents to the numbers that the stacker reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,11 +10,11 @@ import torch
 
 from pan24.stacker.crf import RUN
 from pan24.stacker.stylometry import stylometry
-from pan24.stacker.terms import BUCKETS, four_grams, term_counts, words
+from pan24.stacker.terms import BUCKETS, TERM_KINDS, term_counts
 
 CHARACTERS = 10_000
-_TERMS = (words, four_grams)
-SIMILARITIES = len(_TERMS) + 1
+# One for each kind of term, and the cosine of the topic vectors.
+SIMILARITIES = len(TERM_KINDS) + 1
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ def rows_of(sizes: torch.Tensor, documents: torch.Tensor) -> torch.Tensor:
     return shift.repeat_interleave(chosen) + torch.arange(int(chosen.sum()))
 
 
-def _term_counts(paragraphs: Sequence[str]) -> Iterator[Any]:
-    return (term_counts([text[:CHARACTERS] for text in paragraphs], split) for split in _TERMS)
+def _term_counts(paragraphs: Sequence[str]) -> list[Any]:
+    return term_counts([text[:CHARACTERS] for text in paragraphs])
 
 
 def inverse_document_frequencies(paragraphs: Sequence[str]) -> torch.Tensor:
@@ -64,7 +64,7 @@ def inverse_document_frequencies(paragraphs: Sequence[str]) -> torch.Tensor:
 
 
 def describe(documents: Sequence[Sequence[str]], topics: torch.Tensor, idf: torch.Tensor) -> Features:
-    """`topics` has a unit vector for each paragraph of `documents`."""
+    """The features of `documents`, given a unit vector of `topics` for each paragraph and the stacker's `idf`."""
     paragraphs = [text for document in documents for text in document]
     gaps = range(1, min(RUN + 1, len(paragraphs)))
     similarity = torch.zeros(len(paragraphs), RUN, SIMILARITIES)

@@ -25,14 +25,15 @@ def _path(documents: Sequence[Document]) -> torch.Tensor:
 
 
 def fit_networks(stacker: Stacker, features: Features, documents: Sequence[Document], recipe: Recipe) -> None:
+    """Train each of the stacker's networks from a seed of its own, on `documents`, which `features` describes."""
     path, levels = _path(documents), torch.tensor([stacker.levels.index(document.level) for document in documents])
-    with Progress("Stacker", recipe.stacker_networks * recipe.stacker_epochs, "epoch") as bar:
+    with Progress("Fitting the stacker", recipe.stacker_networks * recipe.stacker_epochs) as bar:
         for number in range(recipe.stacker_networks):
             torch.manual_seed(derive(recipe.seed, "stacker", number))
             network = stacker.networks[number] = Network(features.topics.shape[1], len(stacker.levels), recipe)
             network.standardise(features)
             groups = [
-                {"params": [parameter], "weight_decay": recipe.stacker_weight_decay * name.endswith("weight")}
+                {"params": [parameter], "weight_decay": recipe.stacker_weight_decay if name.endswith("weight") else 0.0}
                 for name, parameter in network.named_parameters()
             ]
             optimiser = torch.optim.AdamW(groups, lr=recipe.stacker_rate, fused=True)
@@ -64,7 +65,15 @@ def _loss(network: Network, features: Features, path: torch.Tensor, levels: torc
 def fit_mixing(
     stacker: Stacker, features: Features, encoder: torch.Tensor, documents: Sequence[Document], recipe: Recipe
 ) -> dict[str, float | None]:
-    """Move each level's weights from where they are, and set its threshold. Returns its macro-F1, fold by fold."""
+    """Fit each level's mixing weights and threshold, and return each level's cross-validated macro-F1.
+
+    Args:
+        stacker: Its present mixing weights are the centre of their prior, and are replaced.
+        features: Those of `documents`.
+        encoder: The members' scores of the same documents, as from `Model.pair_table`.
+        documents: Held-out documents, which neither the members nor the stacker's networks trained on.
+        recipe: Has the prior's spread and the number of folds.
+    """
     path, scores = _path(documents), {}
     levels = [document.level for document in documents]
     evidences, _ = stacker.evidence(features, encoder)

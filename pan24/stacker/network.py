@@ -76,7 +76,11 @@ class Network(nn.Module):
 
         overall = [_means(near, features.owners[after]), _means(hidden, features.owners[j])]
         levels = self.level(torch.cat([*overall, features.sizes.log()[:, None]], 1))
-        return Scores(cases, (self.by_count * self.recipe.stacker_table_gain).expand(len(levels), -1, -1), levels)
+        # Without the table, no number of changes in a document is likelier than another.
+        counts = (
+            self.by_count * self.recipe.stacker_table_gain if self.recipe.stacker_counts else self.by_count.detach()
+        )
+        return Scores(cases, counts.expand(len(levels), -1, -1), levels)
 
     def _pair_inputs(
         self, features: Features, stylometry: torch.Tensor, i: torch.Tensor, j: torch.Tensor

@@ -14,7 +14,7 @@ from spanscore.inference.embedding import Embedder
 from spanscore.io.files import read_json, write_json, write_text
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.store import hub, probes
-from spanscore.store.manifest import Manifest, Stage
+from spanscore.store.manifest import Manifest, StackerRecord
 from spanscore.store.tensors import read_tensors, write_tensors
 
 _WEIGHTS = "stacker.safetensors"
@@ -38,6 +38,7 @@ def _probe(stacker: Stacker, topics: Embedder, texts: list[str]) -> list[float]:
 
 
 def save_stacker(stacker: Stacker, topics: Embedder, folder: Path) -> None:
+    """Write the stacker, its probe, and the config and tokenizer of its topic encoder into `folder`."""
     write_tensors(folder / _WEIGHTS, _renamed(stacker.state_dict(), "idf", _STORED_IDF))
     write_text(folder / "tokenizer.json", topics.model.tokenizer.to_json())
     write_json(folder / "config.json", json.loads(topics.model.encoder.config.to_json_string()))
@@ -45,12 +46,13 @@ def save_stacker(stacker: Stacker, topics: Embedder, folder: Path) -> None:
     write_json(folder / _SETTINGS, {"levels": stacker.levels, "probe": probe})
 
 
-def load_stacker(folder: Path, manifest: Manifest, stage: Stage, recipe: Recipe) -> tuple[Stacker, Embedder]:
-    own = folder / stage.name
-    needed = [f"{stage.name}/{name}" for name in (_WEIGHTS, _SETTINGS, "config.json", "tokenizer.json")]
-    manifest.require_intact(folder, [*needed, *manifest.files_of(stage)])
+def load_stacker(folder: Path, manifest: Manifest, record: StackerRecord, recipe: Recipe) -> tuple[Stacker, Embedder]:
+    """The stacker of the model `folder` and its topic encoder, checked by hash and by probe."""
+    own = folder / record.name
+    needed = [f"{record.name}/{name}" for name in (_WEIGHTS, _SETTINGS, "config.json", "tokenizer.json")]
+    manifest.require_intact(folder, [*needed, *manifest.files_of(record)])
     tokenizer, settings = Tokenizer.from_file(own / "tokenizer.json"), read_json(own / _SETTINGS)
-    topics = Embedder(hub.locate_base(folder, stage.base), own / "config.json", tokenizer, recipe.topic_length)
+    topics = Embedder(hub.locate_base(folder, record.base), own / "config.json", tokenizer, recipe.topic_length)
     stacker = Stacker(topics.size, settings["levels"], recipe)
     try:
         stacker.load_state_dict(_renamed(read_tensors(own / _WEIGHTS)[0], _STORED_IDF, "idf"))

@@ -10,14 +10,14 @@ from spanscore.inference.embedding import Embedder
 from spanscore.io.files import content_hash
 from spanscore.store.tensors import read_tensors, write_tensors
 
-_SAVED_TOGETHER = 4096
+_TEXTS_PER_FILE = 4096
 
 
 def saved_topics(embedder: Embedder, paragraphs: Sequence[str], work: Path, key: str) -> tuple[torch.Tensor, float]:
     """The vectors, and the seconds that they took in this run or an earlier one. `key` names the embedder."""
     texts, vectors, total = sorted(set(paragraphs)), dict[str, torch.Tensor](), 0.0
-    for start in range(0, len(texts), _SAVED_TOGETHER):
-        part = texts[start : start + _SAVED_TOGETHER]
+    for start in range(0, len(texts), _TEXTS_PER_FILE):
+        part = texts[start : start + _TEXTS_PER_FILE]
         path = work / f"topics-{content_hash([key, *part])[:16]}.safetensors"
         if not path.exists():
             started = time.monotonic()

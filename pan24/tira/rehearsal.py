@@ -10,14 +10,16 @@ from pathlib import Path
 
 from evaluator.pan.editions import DEFAULT_YEAR, EDITIONS
 from evaluator.pan.layout import PROBLEM, find
-from pan24.prediction import bundle
+from pan24.model import Model
 from pan24.solutions import verify
-from pan24.tira.submission import Submission
+from pan24.tira.image import CHOSEN, install
+from pan24.tira.submission import Submission, unit_fault
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.io import limits
 from spanscore.io.files import StrPath
 from spanscore.io.isolation import bare_environment, network_cut
 from spanscore.io.sources import open_source
+from spanscore.store.catalogue import BUNDLES
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,8 @@ def _run(command: str, root: Path) -> int:
         log.warning("This system cannot cut a command's network, so only the model hub is switched off.")
     environment = bare_environment(root / "cache", cut=bool(cut)) | {
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)]),
-        "PAN24_MODEL": str(root / "model"),
+        "PAN24_MODEL": str(root / "models" / CHOSEN),
+        BUNDLES: str(root / "models"),
         **dict.fromkeys(("inputDataset", "TIRA_INPUT_DATASET"), str(root / "input")),
         **dict.fromkeys(("outputDir", "TIRA_OUTPUT_DIR"), str(root / "output")),
     }
@@ -63,7 +66,9 @@ def rehearse(
     year: int | None = None,
 ) -> int:
     """Run the submission's command, then our verifier and TIRA's format check. Returns the number of solutions."""
-    submission, flat = Submission.read(checkout), EDITIONS[year or DEFAULT_YEAR].flat
+    command, flat = Submission.read(checkout).command_for(model), EDITIONS[year or DEFAULT_YEAR].flat
+    if fault := unit_fault(Model(model), year):
+        raise SpanscoreError(fault)
     try:
         from tira.check_format import check_format
     except ImportError as error:
@@ -74,11 +79,11 @@ def rehearse(
     with tempfile.TemporaryDirectory(prefix="spanscore-") as scratch:
         root = Path(scratch)
         _mount(source, root / "input", split, level, flat=flat)
-        bundle(model, root / "model")
+        install(root / "models", str(model), [])
         for name in ("output", "cwd"):
             (root / name).mkdir()
-        if code := _run(submission.command, root):
-            raise SpanscoreError(f"`{submission.command}` exited with code {code}. TIRA would not tell you.")
+        if code := _run(command, root):
+            raise SpanscoreError(f"`{command}` exited with code {code}. TIRA would not tell you.")
         count = verify(root / "input", root / "output", keep_blank_lines=True)
         # The check wants one level's name in each path, and looks in all of it, so it is given a short one.
         checked = (root / "output").rename(root / "hard") if flat else root / "output"

@@ -14,6 +14,7 @@ from pan24.recipe import SHIPPED
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.io.files import StrPath, read_json
 from spanscore.store.catalogue import names
+from spanscore.store.manifest import MANIFEST
 
 # The one folder of models that .dockerignore lets into a build.
 MODELS = "models"
@@ -24,9 +25,30 @@ _DOCKER_FORMAT = ("--output", "type=docker", "--provenance=false")
 
 @dataclass(frozen=True)
 class Submission:
+    """The content of `tira.json`.
+
+    Its optional `model` is the one that an image gets when no build argument names one.
+    """
+
     task: str
     dataset: str
     command: str
+    model: str | None = None
+
+    @property
+    def year(self) -> int | None:
+        """The edition whose task this is."""
+        return next((year for year, edition in EDITIONS.items() if edition.task == self.task), None)
+
+    def chosen_model(self, checkout: Path) -> str | None:
+        """`model` as a shipped model's name, or as a folder of the clone `checkout`."""
+        return str(checkout / self.model) if self.model and self.model not in names(SHIPPED) else self.model
+
+    def command_for(self, model: StrPath) -> str:
+        """The command, naming `model`: a shipped one by name, and another by its hash, so that a wrong image fails."""
+        if model in names(SHIPPED):
+            return f"{self.command} -m {model}"
+        return f"{self.command} --fingerprint {Model(model).manifest.fingerprint()[:16]}"
 
     @classmethod
     def read(cls, checkout: Path) -> "Submission":
@@ -37,7 +59,9 @@ class Submission:
         for key in ("task", "dataset", "command"):
             if not isinstance(values, dict) or not isinstance(values.get(key), str) or not values[key].strip():
                 raise SpanscoreError(f'{path}: "{key}" is missing or is not text.')
-        submission = cls(values["task"], values["dataset"], values["command"])
+        if not isinstance(values.get("model", ""), str):
+            raise SpanscoreError(f'{path}: "model" is not text.')
+        submission = cls(values["task"], values["dataset"], values["command"], values.get("model"))
         if '"' in submission.command:
             raise SpanscoreError(f"{path}: TIRA wraps the command in double quotes, so it must hold none.")
         return submission
@@ -51,7 +75,17 @@ class Submission:
 
 
 def shipped_for(year: int | None) -> str:
+    """The name of the shipped model for an edition."""
+    if year == 2026:
+        return "fiction"
     return "sentences" if EDITIONS[year or DEFAULT_YEAR].unit == "sentence" else "default"
+
+
+def unit_fault(model: Model, year: int | None) -> str | None:
+    """What is wrong if `model` reads paragraphs and the edition has sentences, or the other way round."""
+    if year is None or (unit := EDITIONS[year].unit) == model.unit:
+        return None
+    return f"{model.folder} was trained on {model.unit}s, but {year}'s lines are {unit}s. Use -m {shipped_for(year)}."
 
 
 class Need(NamedTuple):
@@ -77,23 +111,27 @@ def _in_context(checkout: Path, model: StrPath) -> str | None:
     return folder.relative_to(root).as_posix() if folder.is_relative_to(root / MODELS) else None
 
 
-def _model_fault(checkout: Path, model: StrPath) -> str | None:
+def _model_fault(checkout: Path, model: StrPath, year: int | None) -> str | None:
     try:
         folder, manifest = (opened := Model(model)).folder, opened.manifest
         manifest.require_intact(folder, manifest.files)
     except SpanscoreError as error:
         return str(error)
-    if folder.parent != SHIPPED and not _in_context(checkout, model):
+    if fault := unit_fault(opened, year):
+        return fault
+    if model not in names(SHIPPED) and not _in_context(checkout, model):
         return f"The build cannot see {model}. Move it into {checkout / MODELS}."
     if len((_in_context(checkout, model) or "").split()) > 1:
         return f"tira-cli splits its build arguments at spaces. Give {model} a name without one."
-    routes = {member.route for member in manifest.members}
-    if None not in routes and (lacking := [level for level in LEVELS if level not in routes]):
-        return f"{model} has no model for {', '.join(lacking)}, and TIRA gives all three levels. Train the rest."
+    for whole in manifest.models:
+        trained = {member.level for member in whole.members}
+        if None not in trained and (lacking := [level for level in LEVELS if level not in trained]):
+            return f"{model} has no model for {', '.join(lacking)}, and TIRA gives all three levels. Train the rest."
     return None
 
 
-def needs(checkout: Path, model: StrPath, engine: str | None) -> list[Need]:
+def needs(checkout: Path, model: StrPath, engine: str | None, year: int | None) -> list[Need]:
+    """What a submission of `model` for `year` needs of the clone `checkout`."""
     git = ("git", "-C", str(checkout))
     met = {
         "tira-cli": (find_spec("tira"), "Run `pip install '.[tira]'`."),
@@ -104,20 +142,36 @@ def needs(checkout: Path, model: StrPath, engine: str | None) -> list[Need]:
         "clean tree": (_output(*git, "status", "--porcelain") == "", "Commit or ignore what `git status` lists."),
     }
     found = [Need(name, None if ok else fix) for name, (ok, fix) in met.items()]
-    return [*found, Need("model", _model_fault(checkout, model))]
+    return [*found, Need("model", _model_fault(checkout, model, year))]
+
+
+def rebuild_advice(submission: Submission, checkout: Path, model: StrPath) -> str | None:
+    """What to do so that the organisers' rebuild, from tracked files with no build arguments, has `model` too."""
+    if model in names(SHIPPED):
+        if submission.model and submission.model not in names(SHIPPED):
+            return f'A rebuild by the organisers would lack {model} and fail. Remove "model" from tira.json.'
+        return None
+    inside = _in_context(checkout, model)
+    tracked = _output("git", "-C", str(checkout), "ls-files", f"{inside}/{MANIFEST}")
+    if tracked and submission.model == inside:
+        return None
+    return (
+        "A rebuild by the organisers would lack this model and fail. To let it work, "
+        f'add "model": "{inside}" to tira.json, and commit that with `git add -f {inside}`.'
+    )
 
 
 def commands(submission: Submission, checkout: Path, model: StrPath, engine: str) -> dict[str, list[str]]:
     """Shell lines for each way to submit."""
     build = list(_DOCKER_FORMAT if engine == "docker" else ("--format", "docker"))
-    if model != "default":
-        inside = model if model in names(SHIPPED) else f"{MODELS}/{Path(model).name}"
-        build += ["--build-arg", f"MODEL={_in_context(checkout, model) or inside}"]
+    command = submission.command_for(model)
+    if model != "default" or submission.model:
+        build += ["--build-arg", f"MODEL={model if model in names(SHIPPED) else _in_context(checkout, model)}"]
     code = ["tira-cli", "code-submission", "--path", str(checkout), "--task", submission.task]
-    code += ["--dataset", submission.dataset, "--command", submission.command, "--build-args", " ".join(build)]
+    code += ["--dataset", submission.dataset, "--command", command, "--build-args", " ".join(build)]
     image = [engine, "build", "--platform", "linux/amd64", *build, "-t", _IMAGE, str(checkout)]
     run = ["tira-run", "--image", _IMAGE, "--input-dataset", f"{submission.task}/{submission.dataset}"]
-    run += ["--command", submission.command, "--push", "true"]
+    run += ["--command", command, "--push", "true"]
     return {
         "Build and test, with no upload": [shlex.join([*code, "--dry-run"])],
         "Submit": [shlex.join(code)],

@@ -4,11 +4,12 @@ import logging
 import os
 import re
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
 from spanscore.errors import SpanscoreError, UsageError, first_line
+from spanscore.hardware import provenance
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -62,6 +63,30 @@ def choose_precision(precision: str, device: torch.device, width: int, *, traini
     return "bf16" if device.type == "cpu" and width >= _NARROW and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether `error`, or the error that caused it, says that a GPU is full. MPS has no class of its own for that."""
+    if isinstance(error, torch.OutOfMemoryError) or (isinstance(error, RuntimeError) and "out of memory" in str(error)):
+        return True
+    return error.__cause__ is not None and is_out_of_memory(error.__cause__)
+
+
+def load_on(device: torch.device, asked_for: str, load: Callable[[torch.device], T]) -> tuple[T, torch.device]:
+    """Return `load(device)` and the device. If a GPU that `auto` chose is too full for that, the CPU is used instead.
+
+    `asked_for` is the user's `--device`.
+    """
+    try:
+        return load(device), device
+    except (RuntimeError, SpanscoreError) as error:
+        if device.type == "cpu" or not is_out_of_memory(error):
+            raise
+        if asked_for != "auto":
+            raise SpanscoreError(f"The model does not fit in the free memory of {device}. Use --device cpu.") from error
+    torch.cuda.empty_cache()
+    log.warning("The model does not fit in the free memory of the GPU (%s), so it runs on the CPU.", device)
+    return load(torch.device("cpu")), torch.device("cpu")
+
+
 class TokenBudget:
     """The padded tokens that one micro-batch may hold. It halves when the GPU runs out of memory."""
 
@@ -74,8 +99,7 @@ class TokenBudget:
             try:
                 return work(self.tokens)
             except RuntimeError as error:
-                # MPS has no error class of its own for this.
-                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+                if not is_out_of_memory(error):
                     raise
                 if self.tokens <= longest:
                     raise SpanscoreError(
@@ -86,3 +110,10 @@ class TokenBudget:
             torch.cuda.empty_cache()
             self.tokens //= 2
             log.warning("Out of GPU memory: going on with %d tokens a micro-batch.", self.tokens)
+
+
+def origin(device: torch.device, processes: int) -> dict[str, Any]:
+    """The hardware, commit and libraries with which `processes` processes are working on `device`, for the record."""
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    hardware = provenance.hardware() | {"device": name, "threads": torch.get_num_threads(), "processes": processes}
+    return {"hardware": hardware, "commit": provenance.commit(), "versions": provenance.versions()}

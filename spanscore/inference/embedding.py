@@ -6,11 +6,13 @@ from pathlib import Path
 import torch
 
 from spanscore.inference.prediction import embed
+from spanscore.inference.runtime import Runtime
 from spanscore.model import encoders
 from spanscore.model.examples import Example, Span
 from spanscore.model.network import SpanModel
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.recipe import Recipe
+from spanscore.store.hub import locate
 
 
 class Embedder:
@@ -24,7 +26,7 @@ class Embedder:
         self.model.head.requires_grad_(False).weight.zero_()
 
     def of(self, texts: Sequence[str], batch_tokens: int | None = None) -> torch.Tensor:
-        """[texts, size]"""
+        """A unit vector for each of `texts`, as [texts, size]."""
         distinct: dict[str, int] = {}
         rows = [distinct.setdefault(text, len(distinct)) for text in texts]
 
@@ -34,3 +36,12 @@ class Embedder:
 
         vectors = embed(self.model, examples(), len(distinct), batch_tokens)
         return torch.nn.functional.normalize(torch.from_numpy(vectors))[rows]
+
+
+def sentence_encoder(name: str, length: int, runtime: Runtime) -> Embedder:
+    """The encoder of that hub name or folder, reading `length` tokens of a text, ready to run on `runtime`."""
+    folder = locate(name)
+    with runtime.loading():
+        embedder = Embedder(folder, folder / "config.json", encoders.load_tokenizer(folder), length)
+    runtime.place(embedder.model, name)
+    return embedder

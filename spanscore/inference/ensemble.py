@@ -1,39 +1,57 @@
-"""The loaded model: a folder's members, and the weighted mean of what they say."""
+"""A model folder opened for prediction: loading its members, and the weighted mean of their scores."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Generic, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spanscore.errors import SpanscoreError
+from spanscore.errors import UsageError
 from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath, content_hash
+from spanscore.model.cost import work_per_token
+from spanscore.model.tokenizer import Tokenizer
+from spanscore.plan import serving
 from spanscore.recipe import R
 from spanscore.store.card import CARD
 from spanscore.store.catalogue import model_folder
-from spanscore.store.manifest import MANIFEST, Member, Stage, open_model, serving
+from spanscore.store.folders import open_model
+from spanscore.store.manifest import MANIFEST, Manifest, Member, Part, WholeModel
+from spanscore.store.seen import Seen, seen_by
 
 if TYPE_CHECKING:
+    import torch
+
     from spanscore.model.network import SpanModel
+
+Floats = NDArray[np.float64]
 
 
 class Ensemble(Generic[R]):
-    """A task's subclass names the task and adds its ways to score. No weights are read until they are needed.
+    """The base of each task's model class, which names the task and adds its ways to score.
 
-    Until `load` is called, only one base encoder is in memory at a time, and none stays.
+    No weights are read until they are needed. Until `load` is called, only one base encoder is in memory at a
+    time, and none stays there.
+
+    Args:
+        model: A shipped model's name, or a model folder.
+        runtime: The device, precision and back end.
+        manifest: Given only by training, which scores a folder's members before the model is finished.
     """
 
     task: ClassVar[str]
     shipped: ClassVar[Path]
     recipe_type: type[R]
+    # The share of units that the task's own splits have in common. An audit counts up to so many, and fails on more.
+    repeated_share: ClassVar[float] = 0.0
 
-    def __init__(self, model: StrPath, runtime: Runtime | None = None) -> None:
+    def __init__(self, model: StrPath, runtime: Runtime | None = None, *, manifest: Manifest | None = None) -> None:
         self.folder = model_folder(model, self.shipped)
-        self.manifest = open_model(self.folder, self.task)
+        self.manifest = manifest or open_model(self.folder, self.task)
         self.runtime = runtime or Runtime()
-        self._kept: dict[str, SpanModel] = {}
+        self._loaded: dict[str, SpanModel] = {}
 
     def __repr__(self) -> str:
         return f"<{self.task} model {self.folder}: {', '.join(part.name for part in self.manifest.parts)}>"
@@ -43,68 +61,105 @@ class Ensemble(Generic[R]):
         """The model card, in Markdown."""
         return (self.folder / CARD).read_text(encoding="utf-8")
 
-    def recipe_of(self, part: Member | Stage) -> R:
-        return self.recipe_type.from_dict(part.recipe or self.manifest.recipe or {}, str(self.folder / MANIFEST))
+    def recipe_of(self, holder: Member | WholeModel) -> R:
+        """The recipe of a member, or of a whole model."""
+        return self.recipe_type.from_dict(holder.recipe, str(self.folder / MANIFEST))
+
+    def with_members(self, purpose: str) -> Self:
+        """This model, unless it is a detector, which cannot serve for `purpose`."""
+        if self.manifest.detector:
+            raise UsageError(f"{self.folder}: is a passage detector, with no encoder, so it cannot {purpose}.")
+        return self
+
+    def seen(self) -> Seen:
+        """All the data that has shaped this model's scores."""
+        return seen_by(self.folder, self.manifest, self.manifest.parts)
+
+    def tokenizer_and_cost(self, part: Part) -> tuple[Tokenizer, int]:
+        """The tokenizer of a member or a stacker, and its encoder's `work_per_token`, without loading any weights."""
+        own = self.folder / part.name
+        return Tokenizer.from_file(own / "tokenizer.json"), work_per_token(own / "config.json")
 
     def load(self) -> Self:
-        """Load and check every member now, and keep it."""
-        self._kept = self._kept or {member.name: network for member, network in self.networks(self.manifest.members)}
+        """Load and check every member that serves some input now, and keep it."""
+        if not self._loaded:
+            members = {
+                member.name: member
+                for model in self.manifest.models
+                for level in dict.fromkeys([None, *(member.level for member in model.members)])
+                for member in serving(model.members, level)
+            }
+            self._loaded = {member.name: network for member, network in self.networks(list(members.values()))}
         return self
 
     def networks(self, members: Sequence[Member]) -> Iterator[tuple[Member, "SpanModel"]]:
-        if self._kept:
-            yield from ((member, self._kept[member.name]) for member in members)
-            return
+        """Yield each of `members` with its network. Delete a network before asking for the next, to free its memory."""
         from spanscore.store.networks import sharing_a_base
 
-        # The int8 back end converts merged weights, which members cannot share.
-        apart = self.runtime.backend == "int8"
-        for group in [[member] for member in members] if apart else sharing_a_base(self.manifest, members):
-            with self.runtime.loading():
-                networks = self._in_int8(group[0]) if apart else self._in_floats(group)
+        yield from ((member, self._loaded[member.name]) for member in members if member.name in self._loaded)
+        members = [member for member in members if member.name not in self._loaded]
+        if self.runtime.backend == "int8":
+            # That back end converts merged weights, which members cannot share.
+            groups = [[member] for member in members]
+        else:
+            groups = sharing_a_base(self.folder, self.manifest, members)
+        for group in groups:
+            networks = self.runtime.load(
+                partial(self._in_int8 if self.runtime.backend == "int8" else self._in_floats, group)
+            )
             yield from zip(group, networks, strict=True)
             del networks
 
-    def _read(self, members: Sequence[Member], *, bare: bool = False) -> list["SpanModel"]:
+    def _read(self, members: Sequence[Member], device: "torch.device", *, bare: bool = False) -> list["SpanModel"]:
         from spanscore.store.networks import load_members
 
         described = [(member, self.recipe_of(member)) for member in members]
-        return load_members(self.folder, self.manifest, described, self.runtime.device, bare=bare)
+        return load_members(self.folder, self.manifest, described, device, bare=bare)
 
-    def _in_floats(self, members: Sequence[Member]) -> list["SpanModel"]:
-        networks = self._read(members)
+    def _in_floats(self, members: Sequence[Member], device: "torch.device") -> list["SpanModel"]:
+        networks = self._read(members, device)
         self.runtime.prepare({str(self.folder / m.name): network for m, network in zip(members, networks, strict=True)})
         return networks
 
-    def _in_int8(self, member: Member) -> list["SpanModel"]:
+    def _in_int8(self, members: Sequence[Member], device: "torch.device") -> list["SpanModel"]:
         from spanscore.inference import int8
 
-        files = [
-            self.manifest.files[path] for path in self.manifest.files_of(member) if path.startswith(f"{member.name}/")
-        ]
+        (member,) = members
+        files = [digest for path, digest in self.manifest.files.items() if path.startswith(f"{member.name}/")]
         cache = int8.cache_path(content_hash([files, member.base and member.base.hashes, member.recipe, member.probes]))
-        networks = self._read([member], bare=(cached := cache.exists()))
-        (int8.restore if cached else int8.convert)(networks[0], str(self.folder / member.name), cache)
-        return networks
+        where, cached = str(self.folder / member.name), int8.is_intact(cache)
+        (network,) = self._read(members, device, bare=cached)
+        if cached:
+            int8.restore(network, where, cache)
+        else:
+            int8.convert(network, where, cache)
+        return [network]
 
-    def average(
-        self,
-        routes: Sequence[str | None],
-        score: Callable[[Member, "SpanModel", Sequence[int]], NDArray[np.float64]],
-        members: Sequence[Member] | None = None,
-    ) -> NDArray[np.float64]:
-        """Score one input for each of `routes`. A member with no route serves them all.
 
-        `score` is given a member and the numbers of the inputs that it serves.
-        """
-        members = self.manifest.members if members is None else members
-        names = {route: {member.name for member in serving(members, route)} for route in set(routes)}
-        served = {m.name: [number for number, route in enumerate(routes) if m.name in names[route]] for m in members}
-        totals, weights = np.zeros(len(routes)), np.zeros(len(routes))
-        for member, network in self.networks([member for member in members if served[member.name]]):
-            totals[served[member.name]] += member.weight * score(member, network, served[member.name])
-            weights[served[member.name]] += member.weight
-            del network
-        if not weights.all():
-            raise SpanscoreError(f"{self.folder}: no member serves '{routes[int(weights.argmin())]}'.")
-        return totals / weights
+def served_by(members: Sequence[Member], levels: Sequence[str | None]) -> dict[str, list[int]]:
+    """For each of one model's `members` that has any, the places of the inputs that it serves.
+
+    `levels` has the inputs'.
+    """
+    serving_level = {level: serving(members, level) for level in set(levels)}
+    places: dict[str, list[int]] = {}
+    for place, level in enumerate(levels):
+        for member in serving_level[level]:
+            places.setdefault(member.name, []).append(place)
+    return places
+
+
+def weighted_mean(members: Sequence[Member], levels: Sequence[str | None], scores: Mapping[str, Floats]) -> Floats:
+    """Combine the scores of one model's members.
+
+    Args:
+        members: The members.
+        levels: The level of each item, or None.
+        scores: By a member's name, its scores of the items that it serves, in their order.
+    """
+    totals, weights, places = np.zeros(len(levels)), np.zeros(len(levels)), served_by(members, levels)
+    for member in members:
+        if member.name in places:
+            totals[places[member.name]] += member.weight * scores[member.name]
+            weights[places[member.name]] += member.weight
+    return totals / weights

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import cast
 
 import torch
-from huggingface_hub import constants as hub_settings
 from torch import nn
 
 from spanscore import __version__
@@ -19,7 +18,8 @@ from spanscore.errors import SpanscoreError, UsageError
 from spanscore.hardware.memory import release_freed_memory
 from spanscore.inference.drift import DriftGate, examples_of
 from spanscore.inference.prediction import embed
-from spanscore.io.files import content_hash
+from spanscore.io.files import content_hash, sha256, write_text
+from spanscore.io.outputs import cache_folder
 from spanscore.model.network import SpanModel
 from spanscore.store.tensors import opened_tensors, write_tensors
 
@@ -48,12 +48,12 @@ Constants = dict[str, torch.Tensor]
 _NAMES = ("shrink", "weight", "step", "bias")
 
 
-def quantised(linear: nn.Linear, reach: torch.Tensor) -> Constants:
-    """`reach` is the largest size that each input has been seen to take."""
+def quantised(linear: nn.Linear, largest: torch.Tensor) -> Constants:
+    """A linear layer's constants in 8 bits. `largest` has the largest absolute value seen of each of its inputs."""
     weight = linear.weight.detach()
     # A few inputs are far larger than the rest. SmoothQuant (Xiao et al., 2023) moves a part of that range
     # into the weights.
-    shrink = (weight.abs().amax(0).clamp(min=1e-6) / reach.clamp(min=reach.mean() + 1e-6)).sqrt()
+    shrink = (weight.abs().amax(0).clamp(min=1e-6) / largest.clamp(min=largest.mean() + 1e-6)).sqrt()
     weight = weight / shrink
     step = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_STEPS
     integers = weight.div_(step[:, None]).round_().to(torch.int8).T.contiguous()  # [inputs, outputs]
@@ -127,14 +127,22 @@ class Int8Linear(nn.Module):
 def cache_path(key: str) -> Path:
     """Where the conversion of the member with these files is kept, beside Hugging Face's downloads."""
     name = content_hash([key, _WEIGHT_STEPS, __version__, _NAMES])[:32]
-    return Path(hub_settings.HF_ASSETS_CACHE, "spanscore", f"int8-{name}.safetensors")
+    return cache_folder() / f"int8-{name}.safetensors"
+
+
+def is_intact(cache: Path) -> bool:
+    """Whether the conversion `cache` exists, and has the checksum that was written beside it."""
+    try:
+        return cache.with_suffix(".sha256").read_bytes() == sha256(cache).encode()
+    except OSError:
+        return False
 
 
 def convert(model: SpanModel, where: str, cache: Path | None = None) -> None:
     """Turn the encoder's linear maps to int8, and refuse if that changes what it gives for some fixed texts."""
     gate, maps = DriftGate(model), {}
-    for name, reach in _reaches(model).items():
-        maps[name] = quantised(cast(nn.Linear, model.encoder.get_submodule(name)), reach)
+    for name, largest in _largest_inputs(model).items():
+        maps[name] = quantised(cast(nn.Linear, model.encoder.get_submodule(name)), largest)
         # At once, so that the two forms are never both whole in memory.
         model.encoder.set_submodule(name, nn.Identity())
     _attach(model, maps.items, gate, where, "--backend torch")
@@ -144,18 +152,16 @@ def convert(model: SpanModel, where: str, cache: Path | None = None) -> None:
             write_tensors(
                 cache, tensors | {"vectors": torch.from_numpy(gate.vectors), "scores": torch.from_numpy(gate.scores)}
             )
+            write_text(cache.with_suffix(".sha256"), sha256(cache))
         except SpanscoreError as error:
             log.info("%s The next start converts again.", error)
 
 
 def restore(model: SpanModel, where: str, cache: Path) -> None:
     """Take the conversion from `cache`, and hold it to what the float32 model gave then."""
-    try:
-        with opened_tensors(cache) as file:
-            known = file.get_tensor("vectors").clone().numpy(), file.get_tensor("scores").clone().numpy()
-            keys = file.keys()
-    except SpanscoreError as error:
-        raise SpanscoreError(f"{error} Delete it.") from error
+    with opened_tensors(cache) as file:
+        known = file.get_tensor("vectors").clone().numpy(), file.get_tensor("scores").clone().numpy()
+        keys = file.keys()
 
     def maps() -> Iterator[tuple[str, Constants]]:
         for name in dict.fromkeys(key.partition("/")[0] for key in keys if "/" in key):
@@ -176,21 +182,22 @@ def _attach(
             # A session packs a copy of the weight, and the holes that this leaves add up to the model's size again.
             release_freed_memory()
         if (drift := gate.measure(model)).passes:
-            log.info("%s: in int8%s, %s.", where, ", with a scale for each token" * by_token, drift)
+            log.info("%s: in int8%s, %s.", where, ", with a scale for each token" if by_token else "", drift)
             return
     raise drift.refusal(where, "int8", fix)
 
 
-def _reaches(model: SpanModel) -> dict[str, torch.Tensor]:
-    reaches: dict[str, torch.Tensor] = {}
+def _largest_inputs(model: SpanModel) -> dict[str, torch.Tensor]:
+    """For each linear layer, the largest absolute value that each input takes on some fixed texts."""
+    largest: dict[str, torch.Tensor] = {}
 
     def note(name: str, module: nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
-        reach = inputs[0].abs().flatten(0, -2).amax(0)
-        reaches[name] = reach.maximum(reaches.get(name, reach))
+        own = inputs[0].abs().flatten(0, -2).amax(0)
+        largest[name] = own.maximum(largest.get(name, own))
 
     linears = [(name, module) for name, module in model.encoder.named_modules() if isinstance(module, nn.Linear)]
     hooks = [module.register_forward_pre_hook(partial(note, name)) for name, module in linears]
     embed(model, examples_of(model, _SIZING_TEXTS), len(_SIZING_TEXTS))
     for hook in hooks:
         hook.remove()
-    return reaches
+    return largest

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from spanscore.errors import SpanscoreError
 from spanscore.hardware.cores import parallel_map, within_quota
 from spanscore.hardware.devices import TokenBudget
-from spanscore.io.progress import Progress
+from spanscore.io.progress import overall_progress
 from spanscore.model.batching import Batch, under_budget
+from spanscore.model.cost import work_per_token
 from spanscore.model.examples import Example
 from spanscore.model.network import SpanModel, contrast
 
@@ -31,7 +32,14 @@ _WINDOW = 4096
 def score(
     model: SpanModel, examples: Iterable[Example], items: int, batch_tokens: int | None = None
 ) -> NDArray[np.float64]:
-    """Score items 0 to `items - 1`. Each gets the mean of its spans' scores."""
+    """A score from 0 to 1 for each item: the mean of its spans' scores.
+
+    Args:
+        model: The network.
+        examples: Sequences whose spans name the items 0 to `items - 1`. They are read a few thousand at a time.
+        items: How many items there are.
+        batch_tokens: The padded tokens in a micro-batch. By default it depends on the device.
+    """
     totals = np.zeros(items)
     _average(model, lambda batch: model.span_scores(batch, model(batch)), examples, totals, batch_tokens, "Scoring")
     return totals
@@ -40,7 +48,7 @@ def score(
 def embed(
     model: SpanModel, examples: Iterable[Example], items: int, batch_tokens: int | None = None
 ) -> NDArray[np.float32]:
-    """Each item's mean vector, in place of its score."""
+    """Each item's mean token vector. The arguments are those of `score`."""
     totals = np.zeros((items, model.encoder.config.hidden_size), dtype=np.float32)
     _average(model, model.span_vectors, examples, totals, batch_tokens, "Embedding")
     return totals
@@ -49,6 +57,7 @@ def embed(
 def embed_and_score(
     model: SpanModel, examples: Iterable[Example], items: int
 ) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+    """What `embed` and `score` give, from one pass."""
     totals = np.zeros((items, model.encoder.config.hidden_size + 1))
     _average(model, model.span_vectors_and_scores, examples, totals, None, "Checking")
     return totals[:, :-1].astype(np.float32), totals[:, -1].copy()
@@ -101,14 +110,19 @@ def _average(
             rows = next(values).unflatten(0, (len(part), -1)).numpy()  # [B, S, ...]
             for example, row in zip(part, rows, strict=True):
                 for span, value in zip(example.spans, row, strict=False):
-                    if not counts[span.item]:
-                        bar.advance()
                     totals[span.item] += value
                     counts[span.item] += 1
+            progress.advance(work_of(part))
 
-    stream = iter(examples)
-    with within_quota(), Progress(label, len(totals), "item", shown=not rank) as bar:
-        window = list(islice(stream, _WINDOW))
+    def work_of(some: Sequence[Example]) -> int:
+        return cost * sum(len(example.ids) for example in some)
+
+    stream, cost = iter(examples), work_per_token(vars(model.encoder.config))
+    window = list(islice(stream, _WINDOW))
+    # Unless the caller has counted the whole command's tokens, the first window stands for the rest.
+    items_in_window = len({span.item for example in window for span in example.spans})
+    estimate = work_of(window) * len(totals) / max(items_in_window, 1) / ranks
+    with within_quota(), overall_progress(label, estimate, shown=not rank) as progress:
         while window:
             batches = under_budget(window, tokens)[rank::ranks]
             queued = []
@@ -121,8 +135,9 @@ def _average(
             window = list(islice(stream, _WINDOW))
             if queued:
                 collect(queued)
-    for sums in (totals, counts) if ranks > 1 else ():
-        sums[:] = shared.reduce(torch.from_numpy(sums).to(model.device), "sum").cpu().numpy()
+    if ranks > 1:
+        for sums in (totals, counts):
+            sums[:] = shared.reduce(torch.from_numpy(sums).to(model.device), "sum").cpu().numpy()
     if not counts.all():
         raise ValueError(f"item {counts.argmin()} has no span")
     np.divide(_finite(totals).T, counts, out=totals.T)

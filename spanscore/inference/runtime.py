@@ -1,10 +1,10 @@
 """Where and how a model predicts. Imports torch only once it is used."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from spanscore.errors import UsageError, suggestion
 
@@ -13,12 +13,15 @@ if TYPE_CHECKING:
 
     from spanscore.model.network import SpanModel
 
+T = TypeVar("T")
 BACKENDS = ("torch", "int8")
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 
 
 @dataclass
 class Runtime:
+    """The values of `--device`, `--batch-tokens`, `--backend` and `--precision`."""
+
     device_name: str = "auto"
     batch_tokens: int | None = None
     backend: str = "torch"
@@ -41,13 +44,25 @@ class Runtime:
 
     @contextmanager
     def loading(self) -> Iterator[None]:
-        """New modules draw random weights, which must not move the caller's generator, whatever its mode."""
+        """A block in which to build modules: it leaves torch's random state alone, and works in inference mode too."""
         import torch
 
         from spanscore.hardware.cores import within_quota
 
         with torch.random.fork_rng([]), torch.inference_mode(False), within_quota():
             yield
+
+    def load(self, load: Callable[["torch.device"], T]) -> T:
+        """Return `load(device)`. If the GPU is too full, and `auto` chose it, this and later loads use the CPU."""
+        from spanscore.hardware.devices import load_on
+
+        with self.loading():
+            loaded, self.device = load_on(self.device, self.device_name, load)
+        return loaded
+
+    def place(self, model: "SpanModel", where: str) -> None:
+        """Put a frozen encoder, which messages call `where`, on the device and the back end."""
+        self.load(lambda device: self.prepare({where: model.to(device)}))
 
     def prepare(self, models: Mapping[str, "SpanModel"]) -> None:
         """Put loaded and checked models, by the names that messages give them, on the back end."""

@@ -5,9 +5,7 @@ import glob
 import hashlib
 import json
 import os
-import re
 import shutil
-import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,12 +17,13 @@ from spanscore.errors import SpanscoreError
 StrPath = str | os.PathLike[str]
 
 
-def _scratch(name: str) -> str:
+def scratch_name(name: str) -> str:
+    """A hidden, unique name under which `name` is written until it is whole."""
     return f".{name}.{uuid.uuid4().hex[:8]}.partial"
 
 
 def sweep(folder: Path, pattern: str) -> None:
-    """Remove what a kill left of writing the names that match the glob `pattern`."""
+    """Remove the temporary files that a killed process left in `folder`, for names that match the glob `pattern`."""
     for leftover in folder.glob(f".{pattern}.{'[0-9a-f]' * 8}.partial"):
         if leftover.is_dir():
             shutil.rmtree(leftover, ignore_errors=True)
@@ -36,9 +35,10 @@ def sweep(folder: Path, pattern: str) -> None:
 def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block succeeds.
 
-    `durable` also survives a power cut, and sweeps, at a cost that thousands of small files would notice.
+    With `durable`, the file also survives a power cut, and old temporary files are removed, at
+    a cost that thousands of small files would notice.
     """
-    scratch = path.with_name(_scratch(path.name))
+    scratch = path.with_name(scratch_name(path.name))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if durable:
@@ -53,32 +53,6 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise SpanscoreError(f"{path}: cannot be written: {error.strerror or error}.") from error
-
-
-@contextmanager
-def new_folder(path: Path) -> Iterator[Path]:
-    """Yield a scratch folder whose files `path`, which must be new or empty, gets only if the block succeeds."""
-    require_writable_folder(path)
-    target = path.resolve()
-    for folder in (target.parent, target):
-        sweep(folder, glob.escape(target.name))
-    if (existing := target.exists()) and any(target.iterdir()):
-        raise SpanscoreError(f"{path}: is not empty. Choose a new folder.")
-    # A folder that exists may be a mount point, which cannot be replaced, so it is filled from within.
-    scratch = (target if existing else target.parent) / _scratch(target.name)
-    try:
-        scratch.mkdir(parents=True)
-        yield scratch
-        if existing:
-            # Files last: a model exists once its manifest does.
-            for child in sorted(scratch.iterdir(), key=lambda child: (child.is_file(), child.suffix == ".json")):
-                child.rename(target / child.name)
-        else:
-            scratch.rename(target)
-    except OSError as error:
-        raise SpanscoreError(f"{path}: cannot be written: {error.strerror or error}.") from error
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_text(path: Path, text: str, *, durable: bool = True) -> None:
@@ -118,40 +92,3 @@ def content_hash(records: Iterable[object]) -> str:
     for record in records:
         digest.update(json.dumps(record).encode() + b"\n")
     return digest.hexdigest()
-
-
-def require_writable_folder(folder: Path) -> None:
-    """Fail now, not after the slow work, if `folder` cannot take files. Leaves nothing behind."""
-    try:
-        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        if not existing.is_dir():
-            raise SpanscoreError(f"{folder}: {existing} is a file, not a folder. Choose another output.")
-        with tempfile.TemporaryFile(dir=existing):
-            pass
-    except OSError as error:
-        raise SpanscoreError(f"{folder}: cannot be written: {error.strerror}. Choose another output.") from error
-
-
-def require_writable_file(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Like `require_writable_folder` for one file, which must not be one of `inputs`."""
-    require_writable_folder(path.parent)
-    if path.is_dir():
-        raise SpanscoreError(f"{path}: is a folder. Give a file name.")
-    if path.exists() and not path.is_file():
-        raise SpanscoreError(f"{path}: is a device or a pipe, which cannot be replaced whole. Give a file name.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise SpanscoreError(f"{path}: is also an input and would be overwritten. Choose another output.")
-
-
-def require_ours(path: Path, form: re.Pattern[bytes], *, force: bool) -> None:
-    """Let only `force` replace a file that does not start as our outputs of this kind do."""
-    if not force and path.is_file() and (data := path.read_bytes()) and not form.match(data):
-        raise SpanscoreError(
-            f"{path}: exists, and is not an output of ours. Choose another, or replace it with --force."
-        )
-
-
-def require_outside(path: Path, model: Path) -> None:
-    """Keep outputs out of a model folder, which holds only what its manifest lists."""
-    if path.resolve().is_relative_to(model.resolve()):
-        raise SpanscoreError(f"{path}: lies inside the model {model}. Choose another output.")

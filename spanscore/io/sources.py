@@ -56,7 +56,7 @@ def is_archive(path: Path) -> bool:
 
 @contextmanager
 def open_source(source: StrPath) -> Iterator[list[Entry]]:
-    """List the files of `source` in a fixed order, without hidden files and macOS litter."""
+    """List the files of `source` in a fixed order, without hidden files and macOS's metadata."""
     path = Path(source)
     if not path.exists():
         raise SpanscoreError(f"{path}: no such file or folder.")
@@ -76,7 +76,8 @@ def open_source(source: StrPath) -> Iterator[list[Entry]]:
         yield sorted(entries, key=lambda entry: entry.parts)
 
 
-def is_litter(name: str) -> bool:
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder of this name is hidden, or is the metadata folder that macOS adds to a zip."""
     return name == "__MACOSX" or (name.startswith(".") and name != "..")
 
 
@@ -105,17 +106,17 @@ def _folder(root: Path) -> Iterator[Entry]:
         # A link back to a folder above would be walked for ever.
         above = {root.joinpath(*parts[:depth]).resolve() for depth in range(len(parts) + 1)}
         subfolders[:] = [
-            name for name in subfolders if not is_litter(name) and Path(folder, name).resolve() not in above
+            name for name in subfolders if not is_hidden(name) and Path(folder, name).resolve() not in above
         ]
         for name in names:
-            if not is_litter(name):
+            if not is_hidden(name):
                 file = os.path.join(folder, name)
                 yield Entry((*parts, name), file, partial(_file_head, file))
 
 
 def _member_parts(name: str) -> tuple[str, ...]:
     parts = PurePosixPath(name.replace("\\", "/")).parts
-    return () if any(map(is_litter, parts)) else parts
+    return () if any(map(is_hidden, parts)) else parts
 
 
 def _check_expansion(path: Path, files: int, size: int) -> None:
@@ -139,7 +140,7 @@ def _zip(path: Path, archive: zipfile.ZipFile) -> Iterator[Entry]:
             yield Entry(parts, f"{path}:{member.filename}", partial(_head, partial(archive.open, member)))
 
 
-def held(parts: tuple[str, ...], data: bytes, where: str = "") -> Entry:
+def in_memory(parts: tuple[str, ...], data: bytes, where: str = "") -> Entry:
     """A file that is already in memory."""
     return Entry(parts, where or "/".join(parts), lambda size: data[:size])
 
@@ -157,7 +158,7 @@ def _tar(path: Path, archive: tarfile.TarFile) -> Iterator[Entry]:
         where = f"{path}:{member.name}"
         if member.isfile() and (handle := archive.extractfile(member)):
             # A compressed tar cannot seek, so its files are read as they pass.
-            yield held(parts, handle.read(), where)
+            yield in_memory(parts, handle.read(), where)
         else:
             yield Entry(parts, where, _refuse_link)
     # tarfile takes a cut or a damaged header for the end, and stops before the checksum of the compression.

@@ -1,13 +1,11 @@
-"""Shortcuts through DeBERTa's attention that change no output.
+"""DeBERTa-v3's attention, computed with less work and the same output.
 
 Each layer projects all 512 relative positions in every pass, which costs as much as 85 tokens.
 A short sequence reads only the middle of that table, so only the middle is projected.
 """
 
-import copy
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import MethodType
 from typing import Any
 
 import torch
@@ -16,7 +14,7 @@ from torch.nn.functional import scaled_dot_product_attention
 # Queries, keys and values of [B, T, H] to contexts of the same shape.
 Mix = Callable[[Sequence[torch.Tensor]], torch.Tensor]
 # So that the table's shapes recur, which bf16 needs.
-_REACH_STEP = 16
+_WINDOW_STEP = 16
 
 
 def is_v3(config: Any) -> bool:
@@ -41,10 +39,10 @@ class Attention:
         distances = encoder.encoder.get_rel_pos(table.new_empty(longest, 0))[0].clamp(-middle, middle - 1)
         # A GPU takes the bound, since reading the true figure would make its host wait.
         furthest = int(distances.abs().max()) if mask is None else longest - 1
-        self.reach = min(middle, (furthest // _REACH_STEP + 1) * _REACH_STEP)
+        self.window = min(middle, (furthest // _WINDOW_STEP + 1) * _WINDOW_STEP)
         self.padding = None if mask is None else torch.where(mask, 0.0, -torch.inf)[:, None]  # [B, 1, key]
-        self.table = table[middle - self.reach : middle + self.reach]
-        self.rows = distances + self.reach  # [query, key]
+        self.table = table[middle - self.window : middle + self.window]
+        self.rows = distances + self.window  # [query, key]
 
     def of(self, attention: Any) -> tuple[Sequence[Any], Mix]:
         """A layer's three projections, and what mixes their outputs."""
@@ -75,24 +73,3 @@ class Attention:
         dropout = attention.dropout.p if attention.training else 0.0
         contexts: torch.Tensor = scaled_dot_product_attention(query, key, value, bias, dropout, scale=scale)
         return contexts.permute(1, 2, 0, 3).flatten(2)
-
-
-def trim_positions(encoder: torch.nn.Module) -> None:
-    if getattr(encoder.config, "model_type", None) != "deberta-v2":
-        return
-    for module in encoder.modules():
-        if hasattr(module, "disentangled_attention_bias") and hasattr(module, "pos_ebd_size"):
-            object.__setattr__(module, "disentangled_attention_bias", MethodType(_trimmed_bias, module))
-
-
-def _trimmed_bias(
-    attention: Any, query: torch.Tensor, key: torch.Tensor, distances: torch.Tensor, table: torch.Tensor, scale: int
-) -> Any:
-    full = attention.pos_ebd_size
-    # No distance reaches the sequence's length, and bucketing only shrinks distances.
-    reach = min(full, max(query.size(-2), key.size(-2)))
-    # A copy, since micro-batches may run in parallel.
-    narrow = copy.copy(attention)
-    narrow.pos_ebd_size = reach
-    middle = table[full - reach : full + reach]
-    return type(attention).disentangled_attention_bias(narrow, query, key, distances, middle, scale)

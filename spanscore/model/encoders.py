@@ -12,7 +12,6 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig,
 
 from spanscore.errors import SpanscoreError, first_line
 from spanscore.io.files import read_json
-from spanscore.model import deberta
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.recipe import Recipe
 
@@ -96,13 +95,17 @@ def load_encoder(folder: Path, config: PreTrainedConfig) -> PreTrainedModel:
         raise SpanscoreError(f"{folder}: the weights lack {len(missing)} of the config's tensors, as {missing[0]}.")
     if getattr(encoder, "pooler", None) is not None:
         encoder.pooler = None
-    deberta.trim_positions(encoder)
     return cast(PreTrainedModel, encoder)
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
     if (folder / "tokenizer.json").is_file():
         return Tokenizer.from_file(folder / "tokenizer.json")
+    if (folder / "vocab.txt").is_file() and not (folder / "tokenizer_config.json").is_file():
+        raise SpanscoreError(
+            f"{folder}: has a vocab.txt but no tokenizer_config.json, so nothing says whether the encoder is cased. "
+            'Add that file, with {"do_lower_case": false} for a cased encoder, or true for an uncased one.'
+        )
     try:
         with _quiet():
             converted = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)

@@ -1,4 +1,4 @@
-"""What a task ranks to the engine."""
+"""The engine's input: a token sequence, with the spans of it that are to be scored. Each task builds these."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,9 +7,14 @@ UNLABELLED = -1.0
 
 
 class Span(NamedTuple):
-    """Tokens `start` to `end` (exclusive) speak for `item`. An item's spans are averaged.
+    """A stretch of a sequence's tokens that gets one score.
 
-    `contrast` pooling compares them with the tokens from one end of `versus` to the other.
+    Attributes:
+        start: Its first token.
+        end: The token after its last.
+        item: The number of the boundary or row that the score is for. The scores of an item's spans are averaged.
+        label: What training aims for, from 0 to 1, or `UNLABELLED`.
+        versus: The start and end of the other stretch, which `contrast` and `ordered` pooling compare it with.
     """
 
     start: int
@@ -21,9 +26,13 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One sequence. Tokens from `second_segment` on get the second token type.
+    """One input of the encoder.
 
-    With `parts`, it is several sequences of those lengths, end to end, and the encoder reads each alone.
+    Attributes:
+        ids: Its tokens, with the special ones.
+        second_segment: Tokens from here on get the second token type, as the second text of a pair does in BERT.
+        spans: What is scored in it.
+        parts: If given, `ids` is several sequences of these lengths, end to end, and the encoder reads each alone.
     """
 
     ids: list[int]

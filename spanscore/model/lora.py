@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from spanscore.errors import SpanscoreError
+from spanscore.errors import SpanscoreError, first_line
 from spanscore.recipe import Recipe
 
 E = TypeVar("E", bound=nn.Module)
@@ -36,7 +36,12 @@ def attach(encoder: nn.Module, recipe: Recipe) -> None:
 
     targets = _targets(encoder, recipe.lora_layers)
     alpha: Any = recipe.lora_alpha  # peft only divides by the rank, but declares an int
-    inject_adapter_in_model(LoraConfig(r=recipe.lora_rank, lora_alpha=alpha, target_modules=targets), encoder)
+    try:
+        inject_adapter_in_model(LoraConfig(r=recipe.lora_rank, lora_alpha=alpha, target_modules=targets), encoder)
+    except ImportError as error:
+        # peft refuses an old torchao, as Kaggle's image has, even when nothing uses it.
+        fix = "pip uninstall -y torchao" if "torchao" in str(error) else "pip install --upgrade peft"
+        raise SpanscoreError(f"peft cannot add LoRA here. Run `{fix}`. It says: {first_line(error)}") from error
 
 
 def adapted_maps(encoder: nn.Module) -> list[nn.Module]:

@@ -47,7 +47,10 @@ class SpanModel(nn.Module):
         self.accelerator: Any = None
         self.pad_id: int = getattr(encoder.config, "pad_token_id", None) or 0
         self.dropout = nn.Dropout(recipe.head_dropout)
-        self.head = nn.Linear(encoder.config.hidden_size * (1 + (recipe.pooling == "ordered")) + recipe.compares, 1)
+        inputs = 2 * encoder.config.hidden_size if recipe.pooling == "ordered" else encoder.config.hidden_size
+        if recipe.compares:
+            inputs += 1  # the distance between the two spans
+        self.head = nn.Linear(inputs, 1)
         self.unpadded = encoder.config.model_type not in _MASK_PADDING and self._sees_padding()
 
     def _sees_padding(self) -> bool:
@@ -126,12 +129,14 @@ class SpanModel(nn.Module):
             alone = [self._encode(*(tensor[:, :length] for tensor in row))[0] for length, *row in rows]
             return torch.stack([nn.functional.pad(row, (0, 0, 0, ids.shape[1] - len(row))) for row in alone])
         typed = getattr(self.encoder.config, "type_vocab_size", 0) > 1
+        if not typed:
+            types = torch.zeros_like(types)
         direct = packing.suits(self.encoder) and not (self.training and self.recipe.gradient_checkpointing)
         if direct and ids.is_cpu:
-            return packing.packed(self.encoder, ids, types * typed, mask, wanted)
+            return packing.packed(self.encoder, ids, types, mask, wanted)
         with sdpa_kernel(_ATTENTION_KERNELS) if ids.is_cuda else nullcontext():
             if direct:
-                return packing.padded(self.encoder, ids, types * typed, mask)
+                return packing.padded(self.encoder, ids, types, mask)
             more = {"token_type_ids": types} if typed else {}
             hidden: torch.Tensor = self.encoder(input_ids=ids, attention_mask=mask.long(), **more).last_hidden_state
         return hidden
@@ -175,8 +180,11 @@ class SpanModel(nn.Module):
 
 
 def _means(spans: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """[B, S, H]: the mean of `values`, of [B, T, H], over the tokens of each of `spans`, of [B, S, T]."""
     weights = spans.to(values.dtype)
-    return weights @ values / weights.sum(-1, keepdim=True).clamp(min=1)
+    # With one span, the product's backward pass is an outer product, for which torch needs a C compiler on CUDA.
+    sums = (weights.mT * values).sum(1, keepdim=True) if weights.shape[1] == 1 else weights @ values
+    return sums / weights.sum(-1, keepdim=True).clamp(min=1)
 
 
 def _moved(values: torch.Tensor, source: torch.Tensor, target: torch.Tensor, tokens: int) -> torch.Tensor:

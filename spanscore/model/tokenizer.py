@@ -8,9 +8,9 @@ import tokenizers
 from spanscore.errors import SpanscoreError, first_line
 
 # Tokenizing a whole book to read one window of it would take gigabytes.
-CHARACTERS_A_TOKEN = 64
+MAX_CHARACTERS_PER_TOKEN = 64
 # This many texts are tokenized at a time.
-TOGETHER = 1024
+TEXTS_AT_ONCE = 1024
 
 
 class Tokenizer:
@@ -58,8 +58,8 @@ class Tokenizer:
         known = {} if self.memory is None else self.memory
         distinct = dict.fromkeys(texts)
         new = [text for text in distinct if text not in known]
-        for start in range(0, len(new), TOGETHER):
-            some = new[start : start + TOGETHER]
+        for start in range(0, len(new), TEXTS_AT_ONCE):
+            some = new[start : start + TEXTS_AT_ONCE]
             encodings = self._backend.encode_batch(some, add_special_tokens=False)
             known.update(zip(some, map(self._ids, encodings), strict=True))
         return {text: known[text] for text in distinct}
@@ -67,12 +67,12 @@ class Tokenizer:
     def alone(self, texts: Sequence[str], length: int) -> Iterator[tuple[list[int], bool]]:
         """Each text as a sequence of at most `length` tokens, and whether its end was cut off."""
         room = length - len(self.prefix + self.suffix)
-        reach = room * CHARACTERS_A_TOKEN
-        for start in range(0, len(texts), TOGETHER):
-            known = self.encode_all(text[:reach] for text in texts[start : start + TOGETHER])
-            for text in texts[start : start + TOGETHER]:
-                ids = known[text[:reach]]
-                yield self.prefix + ids[:room] + self.suffix, len(ids) > room or len(text) > reach
+        max_characters = room * MAX_CHARACTERS_PER_TOKEN
+        for start in range(0, len(texts), TEXTS_AT_ONCE):
+            known = self.encode_all(text[:max_characters] for text in texts[start : start + TEXTS_AT_ONCE])
+            for text in texts[start : start + TEXTS_AT_ONCE]:
+                ids = known[text[:max_characters]]
+                yield self.prefix + ids[:room] + self.suffix, len(ids) > room or len(text) > max_characters
 
     def _ids(self, encoding: tokenizers.Encoding) -> list[int]:
         if self._control.keys().isdisjoint(encoding.ids):

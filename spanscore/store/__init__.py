@@ -1,1 +1,1 @@
-"""Model folders: manifest, members, card, hub, bundles and audit. May import `model` and below."""
+"""Model folders and recipe files: how they are written, read and checked. May import `model` and below."""

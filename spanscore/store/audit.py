@@ -1,20 +1,20 @@
 """The checks of a model folder that both tasks share, and how checks are reported."""
 
 import json
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from spanscore.errors import AbsentError, SpanscoreError
+from spanscore.plan import Group, plan_members
 from spanscore.recipe import Recipe
 from spanscore.store.card import CARD, recipes_of, recipes_on
 from spanscore.store.catalogue import find
-from spanscore.store.manifest import MANIFEST, Manifest
+from spanscore.store.folders import read_manifest
+from spanscore.store.manifest import ANCESTORS, MANIFEST, Manifest
+from spanscore.store.seen import seen_by, trained_on
 
-# The keys of a manifest's `data` that hold another model's fingerprint.
-ANCESTORS = ("parent", "teacher")
 _GENERATIONS = 20
 # The same weights on other hardware differ by rounding, which can flip a boundary or two.
 SCORE_TOLERANCE = 0.002
@@ -27,7 +27,7 @@ Status = Literal["equal", "within tolerance", "failed", "not checked", "counted"
 
 @dataclass(frozen=True)
 class Check:
-    """`counted` is a finding that is shown but is not the model's fault."""
+    """One line of an audit. The status `counted` is for a finding that is shown but is not the model's fault."""
 
     name: str
     status: Status
@@ -35,6 +35,7 @@ class Check:
 
 
 def compare(name: str, recorded: float | None, found: float | None, tolerance: float = SCORE_TOLERANCE) -> Check:
+    """Check a score that was `found` again against the `recorded` one. None is a score that does not exist."""
     detail = f"recorded {recorded}, found {found}"
     if recorded is None or found is None:
         return Check(name, "equal" if recorded == found else "failed", detail)
@@ -51,7 +52,10 @@ def compare_hash(name: str, recorded: str | None, found: str) -> Check:
 
 
 def guarded(name: str, checks: Iterable[Check]) -> Iterator[Check]:
-    """A manifest is a stranger's claim: where it lacks what a check reads, that check fails."""
+    """Run `checks`.
+
+    A manifest may come from anyone, so an error in them is a failed check called `name`, not a crash.
+    """
     try:
         yield from checks
     except AbsentError as error:
@@ -63,37 +67,54 @@ def guarded(name: str, checks: Iterable[Check]) -> Iterator[Check]:
 
 
 def file_checks(folder: Path, manifest: Manifest) -> Iterator[Check]:
+    """Every listed file must have its recorded hash, and there must be no others."""
     faults = manifest.faults(folder, manifest.files)
-    faults += [f"{path}: not in the manifest" for path in manifest.strays(folder)]
+    faults += [f"{path}: not in the manifest" for path in manifest.unlisted_files(folder)]
     yield Check("files", "failed" if faults else "equal", "; ".join(faults) or f"{len(manifest.files)} hashes")
 
 
 def recipe_checks(folder: Path, manifest: Manifest, kind: type[Recipe]) -> Iterator[Check]:
     """The recipe stands in the manifest, in each member's record and on the hashed card. All must agree."""
-
-    def differing(first: Recipe, second: Mapping[str, Any]) -> str:
-        other = kind.from_dict(second, MANIFEST).stored()
-        return ", ".join(key for key, value in first.stored().items() if other[key] != value)
-
-    faults, shown = [], recipes_on((folder / CARD).read_text(encoding="utf-8") if (folder / CARD).is_file() else "")
-    claimed = recipes_of(manifest)
-    # An old blend's card shows no recipe.
-    for title in claimed | shown if shown or manifest.recipe else ():
+    card = (folder / CARD).read_text(encoding="utf-8") if (folder / CARD).is_file() else ""
+    faults, shown, claimed = [], recipes_on(card), recipes_of(manifest)
+    if manifest.recipe is None and not shown:
+        yield Check("recipe", "not checked", f"{CARD} shows none")
+        return
+    for title in claimed | shown:
         if title not in claimed or title not in shown:
             faults.append(f"'{title}' is not in both the manifest and {CARD}")
-        elif keys := differing(kind.from_dict(claimed[title], MANIFEST), shown[title]):
+            continue
+        recipes = [kind.from_dict(values[title], MANIFEST) for values in (claimed, shown)]
+        if manifest.recipe is None:
+            recipes = [recipe.flat() for recipe in recipes]
+        if keys := _differing_keys(*recipes):
             faults.append(f"{CARD} has another {keys}")
     if manifest.recipe:
-        recipe = kind.from_dict(manifest.recipe, MANIFEST)
-        faults += ["the manifest has another seed"] * (manifest.seed != recipe.seed)
-        for member in manifest.members:
-            part = {part.name: part for part in recipe.parts()}[member.part].of_route(member.route)
-            if keys := differing(part.recipe, member.recipe) or "weight" * (member.weight != part.weight):
-                faults.append(f"{member.name} has another {keys}")
-    if faults or shown:
-        yield Check("recipe", "failed" if faults else "equal", "; ".join(faults))
-    else:
-        yield Check("recipe", "not checked", f"{CARD} shows none")
+        faults += _member_faults(manifest, kind.from_dict(manifest.recipe, MANIFEST))
+    yield Check("recipe", "failed" if faults else "equal", "; ".join(faults))
+
+
+def _differing_keys(first: Recipe, second: Recipe) -> str:
+    other = second.stored()
+    return ", ".join(key for key, value in first.stored().items() if other[key] != value)
+
+
+def _member_faults(manifest: Manifest, recipe: Recipe) -> Iterator[str]:
+    """How the members differ from those that `recipe` plans for the same folds and levels."""
+    if manifest.seed != recipe.seed:
+        yield "the manifest has another seed"
+    groups = dict.fromkeys(Group(m.group, m.fold, m.level) for m in manifest.members if not m.replaces)
+    levels = [key.removesuffix("/train") for key in manifest.data if key.endswith("/train")]
+    planned = {spec.name: spec for spec in plan_members(recipe, list(groups), levels)}
+    for name, spec in planned.items():
+        if manifest.member(name) is None:
+            yield f"{name} is missing"
+            continue
+        member: Any = manifest.member(name)
+        fields = [f for f in ("table", "fold", "level", "weight", "replaces") if getattr(member, f) != getattr(spec, f)]
+        if keys := _differing_keys(spec.recipe, type(recipe).from_dict(member.recipe, MANIFEST)) or ", ".join(fields):
+            yield f"{name} has another {keys}"
+    yield from (f"the recipe has no member {m.name}" for m in manifest.members if m.name not in planned)
 
 
 def ancestors(folder: Path, manifest: Manifest, places: list[Path]) -> dict[str, Path | None]:
@@ -107,7 +128,15 @@ def ancestors(folder: Path, manifest: Manifest, places: list[Path]) -> dict[str,
 def lineage_checks(
     folder: Path, manifest: Manifest, places: list[Path], *, named: bool, above: str = ""
 ) -> Iterator[Check]:
-    """Follow the parent and the teacher, and theirs. If one was `named`, it is a fault that none is found."""
+    """Find the model's parent and teacher, and theirs in turn, and check their files.
+
+    Args:
+        folder: The model folder.
+        manifest: Its manifest.
+        places: The folders to look in, besides the one that holds the model.
+        named: Whether the user named an ancestor, in which case it is a fault that none is found.
+        above: The start of the checks' names, as "parent's ".
+    """
     found = ancestors(folder, manifest, places)
     for role, ancestor in found.items():
         name, digest = f"{above}{role}", manifest.data[role][:16]
@@ -115,18 +144,33 @@ def lineage_checks(
             status: Status = "failed" if named and not any(found.values()) else "not checked"
             yield Check(name, status, f"no model with the hash {digest} is shipped, beside this one or at --parent")
             continue
-        earlier = Manifest.read(ancestor, manifest.task)
+        earlier = read_manifest(ancestor, manifest.task)
         faults = earlier.faults(ancestor, earlier.files)
         yield Check(name, "failed" if faults else "equal", "; ".join(faults) or f"{digest}, in {ancestor}")
+        if not faults and not above:
+            yield _inheritance_check(folder, manifest, role, ancestor, earlier)
         if above.count("'s") < _GENERATIONS:
             yield from lineage_checks(ancestor, earlier, places, named=False, above=f"{name}'s ")
 
 
-def retrain_checks(manifest: Manifest, score: str, train: Callable[[Path], Manifest]) -> Iterator[Check]:
-    """Call `train` with a scratch folder and compare weights or, failing that, each member's `score`."""
-    with tempfile.TemporaryDirectory(prefix="spanscore-") as scratch:
-        again = train(Path(scratch) / "model")
-    yield compare_hash("retraining: encoder", manifest.data.get("encoder"), again.data["encoder"])
+def _inheritance_check(folder: Path, manifest: Manifest, role: str, ancestor: Path, earlier: Manifest) -> Check:
+    """Each member must count as seen all that its teacher saw, or all that one member of its parent saw."""
+    name = f"what the {role} has seen"
+    sources = [[member] for member in earlier.all_members] if role == "parent" else [earlier.all_members]
+    inherited = [seen_by(ancestor, earlier, members) for members in sources]
+    for member in manifest.members:
+        own = trained_on(folder, manifest, member)
+        if not own.hashes or not all(seen.hashes for seen in inherited):
+            return Check(name, "not checked", f"this model or its {role} has no record of its training data")
+        if not any(seen.hashes <= own.hashes for seen in inherited):
+            return Check(name, "failed", f"the record of what {member.name} has seen lacks some of it")
+    return Check(name, "equal", "in every member's record")
+
+
+def retrain_checks(manifest: Manifest, again: Manifest, score: str) -> Iterator[Check]:
+    """Compare a model with one that was trained `again`: the weights or, if they differ, each part's `score`."""
+    if "encoder" in again.data:
+        yield compare_hash("retraining: encoder", manifest.data.get("encoder"), again.data["encoder"])
     twins = {member.name: member for member in again.parts}
     for member in manifest.parts:
         name = f"{member.name}: retrained"
@@ -147,10 +191,14 @@ def verdict(checks: Sequence[Check]) -> dict[str, Any]:
 
 
 def render(report: dict[str, Any], *, as_json: bool) -> str:
+    """The text that `audit` prints for a `verdict`."""
     if as_json:
         return json.dumps(report, indent=1)
-    lines = [f"{c['status']:<17}{c['name']}{': ' * bool(c['detail'])}{c['detail']}" for c in report["checks"]]
-    skipped = sum(check["status"] == "not checked" for check in report["checks"])
-    return "\n".join(
-        [*lines, ("Passed" if report["passed"] else "FAILED") + f", with {skipped} not checked" * bool(skipped)]
-    )
+    lines = []
+    for check in report["checks"]:
+        detail = f": {check['detail']}" if check["detail"] else ""
+        lines.append(f"{check['status']:<17}{check['name']}{detail}")
+    summary = "Passed" if report["passed"] else "FAILED"
+    if skipped := sum(check["status"] == "not checked" for check in report["checks"]):
+        summary += f", with {skipped} not checked"
+    return "\n".join([*lines, summary])

@@ -3,16 +3,17 @@
 import shutil
 from pathlib import Path
 
-from spanscore.io.files import new_folder, require_outside
-from spanscore.store.manifest import carried_name, open_model
+from spanscore.io.outputs import new_folder
+from spanscore.store.folders import open_model
+from spanscore.store.manifest import carried_name
 
 
 def write_bundle(folder: Path, task: str, output: Path) -> Path:
+    """Copy the finished model `folder` of `task` into the new folder `output`, and return that."""
     # Not at the top: the hub's client is slow to import, and `verify` and `--help` come through here.
     from spanscore.store.hub import locate_base
 
     manifest = open_model(folder, task)
-    require_outside(output, folder)
     manifest.require_intact(folder, manifest.files)
     with new_folder(output) as target:
         sources = {name: folder / name for name in manifest.files}

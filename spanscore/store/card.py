@@ -8,36 +8,66 @@ from pathlib import Path
 from typing import Any
 
 from spanscore.io.files import write_text
-from spanscore.store.manifest import Manifest, Member, Stage
+from spanscore.store import format1
+from spanscore.store.folders import what_is_missing
+from spanscore.store.manifest import DetectorRecord, Manifest, Member, Part
 
 CARD = "README.md"
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, Mapping) and "on" in value:
+        return held_out_sentence(value)
     if isinstance(value, Mapping):
         return ", ".join(f"{key} {_cell(item)}" for key, item in value.items())
     if isinstance(value, list):
         return ", ".join(map(_cell, value))
-    return f"{value:.4f}" if isinstance(value, float) else "none" if value is None else str(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return "none" if value is None else str(value)
+
+
+def held_out_sentence(scores: Mapping[str, Any]) -> str:
+    """The scores of one member of a classifier, in words."""
+    if scores["macro_f1"] is None:
+        return str(scores.get("note", "trained, with nothing held out"))
+    sentence = f"macro-F1 {scores['macro_f1']:.4f} on {scores['on']}"
+    if scores["chose_the_epoch"]:
+        sentence += ", which also chose the epoch"
+    if "by_level" in scores:
+        sentence += f" ({_cell(scores['by_level'])})"
+    for genre, rates in scores.get("by_genre", {}).items():
+        sentence += f". {genre}: {', '.join(f'{name} {rate:.1%}' for name, rate in rates.items())}"
+    return f"{sentence}. {scores['note']}" if "note" in scores else sentence
 
 
 def _toml(value: object) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False)
 
 
-def _leg(leg: Mapping[str, Any]) -> str:
-    machine = leg["hardware"]
-    device = f"{machine['cpu']}, {machine['threads']} threads" if machine["device"] == "cpu" else machine["device"]
-    if machine["processes"] > 1:
-        device += f", in each of {machine['processes']} processes"
-    return f"{leg['seconds'] / 60:.1f} min on {device}"
+def _training_time(training: Mapping[str, Any]) -> str:
+    """The time of all of a part's runs, which the manifest lists one by one, as minutes of one core or one GPU."""
+    minutes: dict[str, float] = {}
+    for run in training.get("legs", [training]):
+        machine = run["hardware"]
+        unit, cores = f"min on {machine['device']}", 1
+        if machine["device"] == "cpu":
+            unit, cores = "CPU core-min", machine["threads"]
+        minutes[unit] = minutes.get(unit, 0) + run["seconds"] / 60 * cores * machine["processes"]
+    return " and ".join(f"{value:,.0f} {unit}" for unit, value in minutes.items())
 
 
-def _row(part: Member | Stage) -> list[Any]:
-    time = "; then ".join(map(_leg, part.training.get("legs", [part.training])))
-    if isinstance(part, Stage):
+def _row(part: Part) -> list[Any]:
+    time = _training_time(part.training)
+    if isinstance(part, DetectorRecord):
+        return [part.name, None, None, "all weights", None, time]
+    if not isinstance(part, Member):
         return [part.name, None, part.base.name, "a last stage; the encoder is frozen", None, time]
     form = f"LoRA, rank {part.recipe['lora_rank']}" if part.base else "all weights"
     return [part.name, part.weight, part.recipe["encoder"], form, part.training["kept_epoch"], time]
@@ -47,31 +77,34 @@ def recipes_of(manifest: Manifest) -> dict[str, dict[str, Any]]:
     """The recipes that the card shows, by heading."""
     if manifest.recipe:
         return {"Recipe": manifest.recipe}
-    return {f"Recipe of {part.name}": part.recipe for part in manifest.parts if part.recipe}
+    recipes = {f"Recipe of {member.name}": member.recipe for member in manifest.all_members}
+    return recipes | {f"Recipe of {model.stacker.name}": model.recipe for model in manifest.blend if model.stacker}
 
 
 def recipes_on(card: str) -> dict[str, dict[str, Any]]:
-    return {
-        title: tomllib.loads(text) for title, text in re.findall(r"## (Recipe.*)\n\n```toml\n((?:.+\n)+?)```", card)
-    }
+    """The recipes in the text of a card, by heading."""
+    found = re.findall(r"## (Recipe.*)\n\n```toml\n((?:.+\n)+?)```", card)
+    return {title: format1.upgrade_recipe(tomllib.loads(text)) for title, text in found}
 
 
 def pooled_label(scores: Mapping[str, Any]) -> str:
-    """What the score `cv` is: cross-validation only once every fold is trained."""
+    """What to call the score `cv`, which is cross-validation only once every fold is trained."""
     done, folds = scores.get("cv_folds", (0, 0))
     return "CV" if done == folds else f"Held out, {done} of {folds} folds"
 
 
 def write_card(folder: Path, manifest: Manifest) -> None:
+    """Write the card of the model `folder`, and list it in `manifest`."""
     from huggingface_hub import ModelCard, ModelCardData
 
     bases = sorted({part.base.name for part in manifest.parts if part.base and part.base.revision})
-    names = {"cv": "cv" if pooled_label(manifest.scores) == "CV" else pooled_label(manifest.scores)}
+    labels = {"cv": pooled_label(manifest.scores), "ensembles": "each fold's members together"}
     card = ModelCard.from_template(
         ModelCardData(library_name="spanscore", base_model=bases or None, tags=[manifest.task]),
         template_path=str(Path(__file__).with_name("card.md")),
         manifest=manifest,
-        scores={names.get(key, key): value for key, value in manifest.scores.items() if key != "cv_folds"},
+        missing=None if manifest.finished else what_is_missing(manifest),
+        scores={labels.get(key, key): value for key, value in manifest.scores.items() if key != "cv_folds"},
         members=map(_row, manifest.parts),
         recipes=recipes_of(manifest),
         cell=_cell,

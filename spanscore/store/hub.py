@@ -3,8 +3,15 @@
 import logging
 from pathlib import Path
 
-from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, snapshot_download
-from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
+from huggingface_hub import (
+    constants,
+    get_hf_file_metadata,
+    hf_hub_url,
+    scan_cache_dir,
+    snapshot_download,
+    try_to_load_from_cache,
+)
+from huggingface_hub.errors import CacheNotFound, GatedRepoError, HfHubHTTPError, HFValidationError
 
 from spanscore.errors import AbsentError, SpanscoreError, first_line
 from spanscore.io.files import read_json, sha256
@@ -32,7 +39,15 @@ def weight_files(folder: Path) -> list[Path]:
     return next((files for patterns in _WEIGHT_FORMATS if (files := _matching(folder, patterns))), [])
 
 
+def setting_files(folder: Path) -> list[Path]:
+    """The config and the tokenizer's files that would be read from `folder`."""
+    if (folder / "tokenizer.json").is_file():
+        return [folder / "config.json", folder / "tokenizer.json"]
+    return _matching(folder, _SETTINGS + _VOCABULARIES)
+
+
 def weight_hashes(folder: Path) -> dict[str, str]:
+    """The SHA-256 of each of an encoder's weight files, by name."""
     return {path.name: sha256(path) for path in weight_files(folder)}
 
 
@@ -78,13 +93,25 @@ def _download(name: str, revision: str | None) -> Path:
     raise FileNotFoundError(f"it has no {' and no '.join(lacking)}")
 
 
+def _cached_snapshots(name: str, revision: str | None) -> list[Path]:
+    """The folders in the Hugging Face cache that may hold `name`, the likeliest first."""
+    try:
+        config = try_to_load_from_cache(name, "config.json", constants.HF_HUB_CACHE, revision)
+        if isinstance(config, str):
+            return [Path(config).parent]
+        # A download by commit leaves no record of which commit `main` is, so the newest one stands for it.
+        repositories = (
+            [] if revision else [repo for repo in scan_cache_dir(constants.HF_HUB_CACHE).repos if repo.repo_id == name]
+        )
+    except (CacheNotFound, HFValidationError):
+        return []
+    revisions = [revision for repository in repositories for revision in repository.revisions]
+    return [own.snapshot_path for own in sorted(revisions, key=lambda own: -own.last_modified)]
+
+
 def fetch(name: str, revision: str | None = None) -> Path:
     """The cached snapshot of `name`, downloaded first if need be. A cached one needs no network."""
-    cache = Path(constants.HF_HUB_CACHE, "--".join(["models", *name.split("/")]))
-    reference = cache / "refs" / (revision or "main")
-    commit = reference.read_text().strip() if reference.is_file() else revision
-    # A download by commit writes no reference, so the newest snapshot stands for `main`.
-    cached = sorted(cache.glob(f"snapshots/{commit or '*'}"), key=lambda path: -path.stat().st_mtime)
+    cached = _cached_snapshots(name, revision)
     if whole := [folder for folder in cached if not _lacking(folder)]:
         return whole[0]
     log.info("Downloading the encoder %s.", name)

@@ -1,28 +1,32 @@
 """`manifest.json`: what a model folder holds and where it came from. Imports no torch."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.hardware import provenance
-from spanscore.io.files import content_hash, read_json, sha256, write_json
-from spanscore.io.sources import is_litter
+from spanscore.io.files import content_hash, sha256, write_json
+from spanscore.io.sources import is_hidden
+from spanscore.plan import total_weight
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 WORK = ".work"
+# The keys of a manifest's `data` that hold another model's fingerprint.
+ANCESTORS = ("parent", "teacher")
 # No drives, backslashes or leading dots: a manifest cannot point outside its folder.
-Inside = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
-_WORDING = {"string_pattern_mismatch": "not a plain path inside the folder", "greater_than": "needs a positive weight"}
+InnerPath = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
+Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Probe(TypedDict):
+    """A fixed text, with the token ids and the score that the member gave it when it was saved."""
+
     text: str
     ids: list[int]
     score: float
@@ -30,71 +34,125 @@ class Probe(TypedDict):
 
 @dataclass
 class Base:
-    """The frozen encoder under an adapter. With a `folder`, the model folder carries it."""
+    """The frozen encoder under an adapter or a stacker.
+
+    Attributes:
+        name: Its name on the hub, or its local folder's name.
+        revision: Its commit on the hub, or None for a local folder.
+        hashes: The SHA-256 of each of its weight files.
+        folder: The subfolder that holds those files, if the model folder carries them.
+    """
 
     name: str
     revision: str | None
-    hashes: dict[Inside, str]
-    folder: Inside | None = None
+    hashes: dict[InnerPath, str]
+    folder: InnerPath | None = None
 
 
 def carried_name(hashes: Mapping[str, str]) -> str:
-    """The subfolder of a carried base encoder. It follows the weights, so that members share one copy."""
+    """The subfolder of a carried base encoder. It depends only on the weights, so that members share one copy."""
     return f"base-{content_hash(hashes.values())[:12]}"
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Member:
-    """One trained network, in the subfolder `name`. `route` limits it to some inputs, as a level."""
+    """One trained network, in the subfolder `name`. The fields up to `key` are those of its `MemberSpec`.
 
-    name: Inside
-    weight: Annotated[float, Field(gt=0, allow_inf_nan=False)]
-    route: str | None
+    Attributes:
+        key: None for a member that was stored without one.
+        base: The frozen encoder under its adapter, or None if all of its weights were trained.
+        scores: The task's held-out scores.
+        training: The steps, time, hardware and commit of its training.
+        seen_complete: Whether its record of what it trained on covers all of its parents and teachers.
+        tuned_on_held_out: Whether its held-out data chose its epoch.
+    """
+
+    name: InnerPath
+    table: str
+    group: str
+    fold: int | None
+    level: str | None
+    weight: Weight
+    replaces: str | None
     recipe: dict[str, Any]
+    starts_from: str | None
+    key: str | None
     base: Base | None
     probes: Annotated[list[Probe], Field(min_length=1)]
     scores: dict[str, Any]
     training: dict[str, Any]
-
-    @property
-    def part(self) -> str:
-        """Its name without the fold or level: its table's in the recipe, or empty for the recipe's own."""
-        return re.sub(r"-?(fold-\d+|[^-]+)$", "", self.name, count=1)
-
-    @property
-    def generalist(self) -> str:
-        """The name of its part's member for all routes. If there is one, this is its specialist."""
-        return f"{self.part}-all".removeprefix("-")
+    seen_complete: bool = False
+    tuned_on_held_out: bool = False
 
 
-def serving(members: Sequence[Member], route: str | None) -> list[Member]:
-    """Those that answer for `route`. A specialist takes the place of the member that it started from."""
-    replaced = {member.generalist for member in members if route and member.route == route}
-    return [member for member in members if member.route in (None, route) and member.name not in replaced]
+@dataclass(kw_only=True)
+class StackerRecord:
+    """A last stage that combines the members' scores, in the subfolder `name`. The other fields are as in `Member`.
 
-
-def weight_of(members: Sequence[Member], route: str | None) -> float:
-    return sum(member.weight for member in serving(members, route))
-
-
-@dataclass
-class Stage:
-    """A task's own last step, in the subfolder `name`. It reads the members' scores and a frozen encoder.
-
-    In a blend it has its model's `recipe`, and reads only that model's `members`.
+    Attributes:
+        networks_key: A hash of everything that its networks depend on. They do not read the members.
+        key: A hash of that, the members' weights and the held-out data, on which its mixing is fitted.
     """
 
-    name: Inside
+    name: InnerPath
+    networks_key: str | None
+    key: str | None
     base: Base
     scores: dict[str, Any]
     training: dict[str, Any]
-    recipe: dict[str, Any] | None = None
-    members: list[str] | None = None
+    seen_complete: bool = False
+    tuned_on_held_out: bool = True
+
+
+@dataclass(kw_only=True)
+class DetectorRecord:
+    """A model that needs no encoder, and so has no members, in the subfolder `name`. The fields are as in `Member`."""
+
+    name: InnerPath
+    scores: dict[str, Any]
+    training: dict[str, Any]
+    base: None = None
+    seen_complete: bool = True
+    tuned_on_held_out: bool = False
+
+
+Part = Member | StackerRecord | DetectorRecord
+
+
+@dataclass(kw_only=True)
+class WholeModel:
+    """Everything that gives one prediction: a trained model, or one of the models in a blend.
+
+    Attributes:
+        weight: Its share of the blend. With None, its members' weights are their shares of the blend.
+        calibration: The file that `detect` reads, if it has one.
+    """
+
+    weight: Weight | None
+    recipe: dict[str, Any]
+    members: Annotated[list[Member], Field(min_length=1)]
+    stacker: StackerRecord | None = None
+    calibration: InnerPath | None = None
+
+    def weight_on(self, level: str | None) -> float:
+        """Its share of the blend for an input of `level`."""
+        return total_weight(self.members, level) if self.weight is None else self.weight
+
+    @property
+    def parts(self) -> list[Part]:
+        return [*self.members, self.stacker] if self.stacker else [*self.members]
 
 
 @dataclass
 class Manifest:
-    """`recipe` and `seed` are None for a blend, whose members each have their own."""
+    """A trained model has a `recipe`, and `members` or a `detector`. A blend lists its models in `blend` instead.
+
+    Attributes:
+        data: Hashes of what it was trained on: data sets, encoders, and any parent or teacher.
+        pending: The key of each planned member that is not trained yet, by name.
+        pending_steps: What must follow the members before the model is finished, such as fitting a stacker.
+        files: The SHA-256 of every file in the folder, by its path.
+    """
 
     __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
 
@@ -107,84 +165,85 @@ class Manifest:
     hardware: dict[str, Any] = field(default_factory=provenance.hardware)
     scores: dict[str, Any] = field(default_factory=dict)
     members: list[Member] = field(default_factory=list)
-    stages: list[Stage] = field(default_factory=list)
-    files: dict[Inside, str] = field(default_factory=dict)
-
-    @classmethod
-    def read(cls, folder: Path, task: str) -> "Manifest":
-        path = folder / MANIFEST
-        if not path.is_file():
-            cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
-            raise SpanscoreError(f"{folder}: not a model folder: {cause}. Give a folder that `{task} train` wrote.")
-        values = read_json(path)
-        if not isinstance(values, dict) or not isinstance(version := values.pop("format_version", None), int):
-            raise SpanscoreError(f"{path}: damaged (it has no format_version). Copy the model again.")
-        if version > FORMAT_VERSION:
-            raise SpanscoreError(
-                f"{path}: format {version} is newer than this spanscore's, {FORMAT_VERSION}. Upgrade spanscore."
-            )
-        if stage := values.pop("stage", None):
-            values["stages"] = [stage]
-        # A release listed litter that lay in a carried encoder's folder.
-        if isinstance(values.get("files"), dict):
-            values["files"] = {name: digest for name, digest in values["files"].items() if not _is_litter(name)}
-        try:
-            manifest = _ADAPTER.validate_python(values)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            cause = f"{'.'.join(map(str, fault['loc']))}: {_WORDING.get(fault['type'], fault['msg'])}"
-            raise SpanscoreError(f"{path}: damaged ({cause}). Copy the model again.") from error
-        if manifest.task != task:
-            raise SpanscoreError(f"{folder}: this is a model for {manifest.task}, not for {task}.")
-        return manifest
+    stacker: StackerRecord | None = None
+    calibration: InnerPath | None = None
+    detector: DetectorRecord | None = None
+    blend: list[WholeModel] = field(default_factory=list)
+    pending: dict[InnerPath, str | None] = field(default_factory=dict)
+    pending_steps: list[str] = field(default_factory=list)
+    files: dict[InnerPath, str] = field(default_factory=dict)
 
     @property
-    def parts(self) -> list[Member | Stage]:
-        return [*self.members, *self.stages]
+    def finished(self) -> bool:
+        """Whether everything that its training commands asked for is there."""
+        return bool(self.all_members or self.detector) and not self.pending and not self.pending_steps
 
-    def read_by(self, stage: Stage) -> list[Member]:
-        return [member for member in self.members if stage.members is None or member.name in stage.members]
+    @property
+    def models(self) -> list[WholeModel]:
+        """The models of a blend, or else this model alone. A detector is none."""
+        if self.recipe is None or self.detector:
+            return self.blend
+        own = WholeModel(
+            weight=1.0, recipe=self.recipe, members=self.members, stacker=self.stacker, calibration=self.calibration
+        )
+        return [own]
+
+    @property
+    def all_members(self) -> list[Member]:
+        return [member for model in self.models for member in model.members]
+
+    @property
+    def parts(self) -> list[Part]:
+        """Every member, stacker and detector, which each have a subfolder."""
+        if self.detector:
+            return [self.detector]
+        return [part for model in self.models for part in model.parts]
+
+    def member(self, name: str) -> Member | None:
+        return next((member for member in self.all_members if member.name == name), None)
 
     def write(self, folder: Path) -> None:
-        self.members.sort(key=lambda member: member.name)
         self.files = dict(sorted(self.files.items()))
-        values = asdict(self)
-        # A trained model has one stage at most, and format 1 holds it under this key.
-        stages = values.pop("stages")
-        if stages and self.recipe:
-            values["stage"] = {key: value for key, value in stages[0].items() if value is not None}
-        elif stages:
-            values["stages"] = stages
-        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **values})
+        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **asdict(self)})
 
     def list_files(self, folder: Path, name: str) -> None:
-        """Record the hashes of the file or subfolder `name`."""
+        """Record the hashes of the file or subfolder `name` of the model `folder`."""
         top = folder / name
         for path in [top] if top.is_file() else top.rglob("*"):
-            if path.is_file() and not _is_litter(inside := path.relative_to(folder).as_posix()):
+            if path.is_file() and not is_ignored(inside := path.relative_to(folder).as_posix()):
                 self.files[inside] = sha256(path)
 
-    def strays(self, folder: Path) -> list[str]:
-        """The files in `folder` that are neither listed nor litter."""
+    def unlisted_files(self, folder: Path) -> list[str]:
+        """The files in `folder` that the manifest does not list, apart from hidden and system files."""
         present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
-        return sorted(path for path in present - {MANIFEST, *self.files} if not _is_litter(path))
+        return sorted(path for path in present - {MANIFEST, *self.files} if not is_ignored(path))
 
-    def files_of(self, member: Member | Stage) -> list[str]:
-        """The listed files that loading `member` reads."""
-        folders = [member.name, *([member.base.folder] if member.base and member.base.folder else [])]
+    def files_of(self, part: Part) -> list[str]:
+        """The listed files that loading `part` reads: its own, and those of a base encoder that the folder carries."""
+        folders = [part.name]
+        if part.base and part.base.folder:
+            folders.append(part.base.folder)
         return [path for path in self.files if path.startswith(tuple(f"{folder}/" for folder in folders))]
 
-    def weights_of(self, name: str) -> list[str]:
-        """The hashes of a member's trained weights."""
-        return [
-            d for path, d in sorted(self.files.items()) if path.startswith(f"{name}/") and path.endswith(".safetensors")
-        ]
+    def weights_of(self, part: Part) -> list[str]:
+        """The hashes of the trained weights of `part`."""
+        own = sorted(path for path in self.files if path.startswith(f"{part.name}/") and path.endswith(".safetensors"))
+        return [self.files[path] for path in own]
 
     def fingerprint(self) -> str:
-        """A hash of the members' trained weights, which a copy or a bundle of the model shares."""
-        return content_hash(sorted((m.weight, digest) for m in self.members for digest in self.weights_of(m.name)))
+        """A hash of the members' trained weights and their shares, which a copy or a bundle of the model has too."""
+        if self.detector:
+            return content_hash(self.weights_of(self.detector))
+        weighted = [
+            ((model.weight or 1) * member.weight, digest)
+            for model in self.models
+            for member in model.members
+            for digest in self.weights_of(member)
+        ]
+        return content_hash(sorted(weighted))
 
     def faults(self, folder: Path, paths: Iterable[str]) -> list[str]:
+        """Describe each of `paths` that is missing from `folder`, or does not have its recorded hash."""
         faults = []
         for path in dict.fromkeys(paths):
             if not (folder / path).is_file():
@@ -198,16 +257,6 @@ class Manifest:
             raise SpanscoreError(f"{folder}: the model is damaged. Copy or train it again.{bullets(faults)}")
 
 
-_ADAPTER = TypeAdapter(Manifest)
-
-
-def _is_litter(path: str) -> bool:
-    return any(is_litter(part) or part.lower() in ("thumbs.db", "desktop.ini") for part in path.split("/"))
-
-
-def open_model(folder: Path, task: str) -> Manifest:
-    """The manifest of a folder that has something to predict with."""
-    manifest = Manifest.read(folder, task)
-    if not manifest.members:
-        raise SpanscoreError(f"{folder}: training has not finished. Run the same `{task} train` command to resume.")
-    return manifest
+def is_ignored(path: str) -> bool:
+    """Whether `path` is a hidden file, or one that an operating system leaves in folders."""
+    return any(is_hidden(part) or part.lower() in ("thumbs.db", "desktop.ini") for part in path.split("/"))

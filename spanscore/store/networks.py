@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from spanscore.errors import SpanscoreError, first_line
-from spanscore.io.files import write_json, write_text
+from spanscore.io.files import content_hash, read_json, write_json, write_text
 from spanscore.model import encoders, lora
 from spanscore.model.network import SpanModel
 from spanscore.model.tokenizer import Tokenizer
@@ -17,45 +17,56 @@ from spanscore.store import hub, probes
 from spanscore.store.manifest import Manifest, Member
 from spanscore.store.tensors import read_tensors, write_tensors
 
-_ADAPTER = "adapter.safetensors"
-_HEAD = "head.safetensors"
-_WEIGHTS = "model.safetensors"
+ADAPTER = "adapter.safetensors"
+HEAD = "head.safetensors"
+WEIGHTS = "model.safetensors"
 
 
 def save_member(model: SpanModel, folder: Path, base_config: Path) -> None:
     """Write `model`, which was built from an encoder of `base_config`, and round it to what was written."""
     write_text(folder / "tokenizer.json", model.tokenizer.to_json())
-    write_tensors(folder / _HEAD, model.head.state_dict())
+    write_tensors(folder / HEAD, model.head.state_dict())
     if model.recipe.lora_rank:
         # The base's own config: its embedding table has not grown for the marker yet.
         config = encoders.read_config(base_config, model.recipe)
         dtype = torch.float16 if model.recipe.adapter_precision == "fp16" else torch.float32
-        write_tensors(folder / _ADAPTER, {name: t.to(dtype) for name, t in lora.extract(model.encoder).items()})
+        write_tensors(folder / ADAPTER, {name: t.to(dtype) for name, t in lora.extract(model.encoder).items()})
         restore_member(model, folder)
     else:
         config = model.encoder.config
-        write_tensors(folder / _WEIGHTS, model.encoder.state_dict())
+        write_tensors(folder / WEIGHTS, model.encoder.state_dict())
     write_json(folder / "config.json", json.loads(config.to_json_string()))
 
 
 def restore_member(model: SpanModel, folder: Path, saved: Recipe | None = None) -> None:
-    """Undo `save_member` into a trainable `model`. `saved` is the member's recipe, if it is not the model's."""
+    """Load the weights that `save_member` wrote into a trainable `model`.
+
+    Args:
+        model: Built on the member's base encoder or, if all of the member's weights were trained, on those.
+        folder: The member's subfolder.
+        saved: The member's recipe, if it is not the model's. A head of another kind of pooling is not loaded.
+    """
     saved = saved or model.recipe
     if saved.pooling == model.recipe.pooling:
-        model.head.load_state_dict(read_tensors(folder / _HEAD)[0])
+        model.head.load_state_dict(read_tensors(folder / HEAD)[0])
     if saved.lora_rank and model.recipe.lora_rank:
-        adapter = read_tensors(folder / _ADAPTER)[0]
+        adapter = read_tensors(folder / ADAPTER)[0]
         for name, parameter in lora.extract(model.encoder).items():
             parameter.data.copy_(adapter[name])
     elif saved.lora_rank:
-        lora.merge(model.encoder, read_tensors(folder / _ADAPTER)[0], saved)
+        lora.merge(model.encoder, read_tensors(folder / ADAPTER)[0], saved)
     elif not model.recipe.lora_rank:
-        model.encoder.load_state_dict(read_tensors(folder / _WEIGHTS)[0])
+        model.encoder.load_state_dict(read_tensors(folder / WEIGHTS)[0])
+
+
+def network_files(member: Member) -> list[str]:
+    """The names of the files that `save_member` wrote for `member`."""
+    return ["config.json", "tokenizer.json", HEAD, ADAPTER if member.base else WEIGHTS]
 
 
 def _own_files(manifest: Manifest, member: Member) -> list[str]:
-    needed = ["config.json", "tokenizer.json", _HEAD, _ADAPTER if member.base else _WEIGHTS]
-    return [f"{member.name}/{name}" for name in needed] + [p for p in manifest.files if p.startswith(f"{member.name}/")]
+    needed = [f"{member.name}/{name}" for name in network_files(member)]
+    return needed + [path for path in manifest.files if path.startswith(f"{member.name}/")]
 
 
 def weights_folder(folder: Path, manifest: Manifest, member: Member) -> Path:
@@ -64,12 +75,17 @@ def weights_folder(folder: Path, manifest: Manifest, member: Member) -> Path:
     return hub.locate_base(folder, member.base) if member.base else folder / member.name
 
 
-def sharing_a_base(manifest: Manifest, members: Iterable[Member]) -> list[list[Member]]:
-    """`members` in the groups that `load_members` takes."""
-    groups: dict[object, list[Member]] = defaultdict(list)
+def sharing_a_base(folder: Path, manifest: Manifest, members: Iterable[Member]) -> list[list[Member]]:
+    """Group the adapters that can share one frozen encoder in memory. Any other member is a group by itself."""
+    groups: dict[str, list[Member]] = defaultdict(list)
     for member in members:
-        files = (manifest.files.get(f"{member.name}/{name}") for name in ("config.json", "tokenizer.json"))
-        groups[(*member.base.hashes.values(), *files) if member.base else member.name].append(member)
+        encoder = member.name
+        if member.base:
+            manifest.require_intact(folder, [f"{member.name}/config.json"])
+            # Dropout is off in prediction, so members that trained with different rates share a base too.
+            config = {k: v for k, v in read_json(folder / member.name / "config.json").items() if "dropout" not in k}
+            encoder = content_hash([member.base.hashes, config, manifest.files.get(f"{member.name}/tokenizer.json")])
+        groups[encoder].append(member)
     return list(groups.values())
 
 
@@ -81,9 +97,14 @@ def load_members(
     *,
     bare: bool = False,
 ) -> list[SpanModel]:
-    """Load `members`, which share one copy of their base, for prediction, and check their hashes and probes.
+    """Load members for prediction, and check their hashes and probes.
 
-    `bare` leaves the linear maps unread and the probes unscored, for a caller that replaces them.
+    Args:
+        folder: The model folder.
+        manifest: Its manifest.
+        members: One group of `sharing_a_base`, each with its recipe.
+        device: Where they are to run.
+        bare: Leaves the adapter unmerged and the probes unscored, for a caller that replaces the linear layers.
     """
     first = members[0][0]
     weights = weights_folder(folder, manifest, first)
@@ -98,13 +119,13 @@ def load_members(
     for member, recipe in members:
         own = folder / member.name
         try:
-            adapter = read_tensors(own / _ADAPTER)[0] if member.base else None
+            adapter = read_tensors(own / ADAPTER)[0] if member.base else None
             if adapter and len(members) == 1 and not bare:
                 lora.merge(encoder, adapter, recipe)
             model = SpanModel(
                 lora.over(encoder, adapter, recipe) if adapter and len(members) > 1 else encoder, tokenizer, recipe
             )
-            model.head.load_state_dict(read_tensors(own / _HEAD)[0])
+            model.head.load_state_dict(read_tensors(own / HEAD)[0])
         except (KeyError, RuntimeError, ZeroDivisionError) as error:
             raise SpanscoreError(f"{own}: the weights do not fit the manifest's recipe: {first_line(error)}") from error
         probes.check(model.to(device), member.probes, str(own), scored=not bare)

@@ -1,6 +1,7 @@
 """A run's whole state in one safetensors file, so that a kill leaves the old one or the new one."""
 
 import json
+import logging
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,20 @@ from spanscore.errors import SpanscoreError
 from spanscore.store.tensors import read_tensors, write_tensors
 from spanscore.training.step import TrainStep
 
+log = logging.getLogger(__name__)
+
 Weights = dict[str, torch.Tensor]
 
 
 @dataclass
 class RunState:
-    """Where a run stands. `kept_epoch` and `kept_score` describe the weights that it will keep.
+    """Where a member's training stands.
 
-    `earlier` is the training record of the finished model that it went on from, if any.
-    `legs` has the steps, seconds, hardware and commit of each stretch between two stops.
+    Attributes:
+        kept_epoch: The epoch whose weights it would keep, and `kept_score` is their held-out score.
+        log: The lines of `metrics.jsonl`.
+        earlier: The training record of the finished member that it went on from, if any.
+        legs: The steps, seconds, hardware and commit of the first run and of each resumed one.
     """
 
     step: int = 0
@@ -31,31 +37,63 @@ class RunState:
     legs: list[dict[str, Any]] = field(default_factory=list)
 
 
-def save(path: Path, optimiser: TrainStep, state: RunState, best: Weights, *, small: bool = False) -> None:
-    """`small` takes a third of the room: 16 bits a number, and no momentum, which ten steps restore."""
+def save(path: Path, key: str, optimiser: TrainStep, state: RunState, best: Weights, *, small: bool = False) -> None:
+    """Write a checkpoint.
+
+    Args:
+        path: The file.
+        key: The key of the member that is being trained.
+        optimiser: Has the trainable weights and Adam's moments.
+        state: Where the training stands.
+        best: The best epoch's weights or the running average, if the recipe keeps either.
+        small: Takes a third of the room: 16 bits a number, and no momentum, which ten steps restore.
+    """
     tensors = {f"best/{name}": tensor for name, tensor in best.items()}
     for name, parameter in optimiser.parameters.items():
         tensors[f"weights/{name}"] = parameter
         tensors |= {f"adam/{name}/{key}": value for key, value in optimiser.adam.state.get(parameter, {}).items()}
     if small:
-        # The second moments need bf16's range, and the weights need fp16's digits.
-        kept = {name: tensor for name, tensor in tensors.items() if not name.endswith("/exp_avg")}
-        tensors = {n: t.bfloat16() if n.endswith("/exp_avg_sq") else t.half() if t.ndim else t for n, t in kept.items()}
-    write_tensors(path, tensors, json.dumps({"state": asdict(state), "scaler": optimiser.scaler.state_dict()}))
+        tensors = {name: _in_16_bits(name, tensor) for name, tensor in tensors.items() if not name.endswith("/exp_avg")}
+    note = {"key": key, "state": asdict(state), "scaler": optimiser.scaler.state_dict()}
+    write_tensors(path, tensors, json.dumps(note))
 
 
-def restore(path: Path, optimiser: TrainStep) -> tuple[RunState, Weights]:
+def _in_16_bits(name: str, tensor: torch.Tensor) -> torch.Tensor:
+    if not tensor.ndim:  # Adam's count of steps
+        return tensor
+    # The second moments need bf16's range, and the weights need fp16's digits.
+    return tensor.bfloat16() if name.endswith("/exp_avg_sq") else tensor.half()
+
+
+def _read(path: Path) -> tuple[Weights, dict[str, Any]]:
     try:
-        tensors, text = read_tensors(path)
+        tensors, note = read_tensors(path)
     except SpanscoreError as error:
         raise SpanscoreError(f"{error} Delete it to train this member from the start.") from error
-    note = json.loads(text)
+    return tensors, json.loads(note)
+
+
+def assign_key(path: Path, key: str) -> None:
+    """Give `key` to the checkpoint at `path`, if there is one that has none."""
+    if path.exists():
+        tensors, note = _read(path)
+        write_tensors(path, tensors, json.dumps({"key": key} | note))
+
+
+def restore(path: Path, key: str, optimiser: TrainStep) -> tuple[RunState, Weights] | None:
+    """Load a checkpoint into `optimiser` and return its state and best weights, or None if there is none of `key`."""
+    if not path.exists():
+        return None
+    tensors, note = _read(path)
+    if note.get("key") != key:
+        log.warning("%s is of another recipe, other data or another encoder, so training starts anew.", path)
+        return None
     order = [parameter for group in optimiser.adam.param_groups for parameter in group["params"]]
     index = {parameter: number for number, parameter in enumerate(order)}
     adam = optimiser.adam.state_dict()
     best = {}
-    for key, tensor in tensors.items():
-        match key.split("/"):
+    for stored_name, tensor in tensors.items():
+        match stored_name.split("/"):
             case ["weights", name]:
                 optimiser.parameters[name].data.copy_(tensor)
             case ["adam", name, moment]:

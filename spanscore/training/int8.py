@@ -39,8 +39,8 @@ def attach(model: SpanModel, examples: Sequence[Example]) -> None:
     for module, seen in sums.items():
         means, lows, highs = torch.stack(seen).unbind(1)
         centre = means.mean(0)
-        reach = torch.maximum(highs.amax(0) - centre, centre - lows.amin(0))
-        train_through(module, _Frozen(module.get_submodule("base_layer"), centre, reach))
+        spread = torch.maximum(highs.amax(0) - centre, centre - lows.amin(0))
+        train_through(module, _Frozen(module.get_submodule("base_layer"), centre, spread))
 
 
 def _rounded(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -65,14 +65,14 @@ class _Product:
 
 
 class _Frozen:
-    """A frozen linear map whose inputs lie within about `reach` of `centre`."""
+    """A frozen linear map whose inputs lie within about `spread` of `centre`."""
 
     dtype = torch.float32
 
-    def __init__(self, linear: Any, centre: torch.Tensor, reach: torch.Tensor) -> None:
+    def __init__(self, linear: Any, centre: torch.Tensor, spread: torch.Tensor) -> None:
         weight = linear.weight.detach()
         # A few inputs are far larger than the rest. The bias and the weights take over a part of that range.
-        self.shrink = (weight.abs().amax(0).clamp(min=1e-6) / reach.clamp(min=reach.mean() + 1e-6)).sqrt()
+        self.shrink = (weight.abs().amax(0).clamp(min=1e-6) / spread.clamp(min=spread.mean() + 1e-6)).sqrt()
         self.shift = -centre * self.shrink
         self.product = _Product(weight / self.shrink, nn.functional.linear(centre, weight, linear.bias))
         self.transposed = _Product(weight.T)

@@ -6,8 +6,9 @@ import math
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,9 @@ from spanscore.model.network import SpanModel
 from spanscore.seeding import derive
 from spanscore.training import checkpoints
 from spanscore.training.checkpoints import RunState, Weights
-from spanscore.training.jobs import RunOptions
+from spanscore.training.jobs import Job, RunOptions
 from spanscore.training.step import NotFiniteError, TrainStep, rate_factor
+from spanscore.training.tracking import tracker_for
 
 log = logging.getLogger(__name__)
 
@@ -35,131 +37,207 @@ _LOG_LINES = 200
 _RECENT_SPANS = 2000
 
 
-def fit(
-    model: SpanModel,
-    examples: Callable[[int], Sequence[Example]],
-    validate: Callable[[SpanModel], float | None],
-    *,
-    name: str,
-    work: Path,
-    accelerator: Accelerator,
-    options: RunOptions,
-    origin: Mapping[str, Any],
-    start: RunState | None = None,
-    seed_name: str | None = None,
-) -> RunState:
-    """Train on `examples(epoch)`, resuming from `work` or else `start`, and leave the kept weights in `model`.
+@dataclass(frozen=True)
+class Epoch:
+    """One pass over the examples. Steps are counted over the whole run.
 
-    `origin` says where this leg of the run takes place.
+    Attributes:
+        number: Counted from 1.
+        updates: The examples of each of its steps.
+        steps: Its own steps.
+        schedule: The steps of its learning rate schedule. The first `epochs` share one; each extra epoch has its own.
     """
-    recipe, main, seed_name = model.recipe, accelerator.is_main_process, seed_name or name
-    optimiser = TrainStep(model, accelerator)
-    state, best = start or RunState(), Weights()
 
-    epochs = range(1, recipe.epochs + recipe.extra_epochs + 1)
-    plans = [updates(examples(epoch), recipe, derive(recipe.seed, seed_name, "epoch", epoch)) for epoch in epochs]
-    lengths = [len(plan) for plan in plans]
-    steps = sum(lengths)
-    if (work / CHECKPOINT).exists():
-        state, best = checkpoints.restore(work / CHECKPOINT, optimiser)
-        log.info("%s: resuming at step %d of %d.", name, state.step, steps)
-    accelerator.wait_for_everyone()
+    number: int
+    updates: list[list[Example]]
+    steps: range
+    schedule: range
 
-    saved = time.monotonic()
-    started = saved - state.seconds
-    recent: deque[tuple[float, float]] = deque(maxlen=_RECENT_SPANS)
-    losses: list[float] = []
-    leg, resumed = {"steps": 0, "seconds": 0, **origin}, (state.step, state.seconds)
+    @property
+    def ends_schedule(self) -> bool:
+        return self.steps.stop == self.schedule.stop
 
-    def held_out() -> float | None:
-        model.accelerator = accelerator
+
+def plan_epochs(job: Job[Any], model: SpanModel) -> list[Epoch]:
+    """Every step of the run. The plan depends only on the recipe and the data, so a resumed run makes it again."""
+    recipe, planned, first = job.recipe, [], 0
+    for number in range(1, recipe.epochs + recipe.extra_epochs + 1):
+        own = updates(
+            job.examples(model.tokenizer, number), recipe, derive(recipe.seed, job.spec.group, "epoch", number)
+        )
+        planned.append((number, own, range(first, first + len(own))))
+        first += len(own)
+    shared = range(planned[recipe.epochs - 1][2].stop)
+    return [Epoch(number, own, steps, shared if number <= recipe.epochs else steps) for number, own, steps in planned]
+
+
+class Fitting:
+    """The training of one member.
+
+    Args:
+        model: The network, with its starting weights. `fit` leaves the kept weights in it.
+        job: Its data.
+        work: The folder for its checkpoint and metrics.
+        accelerator: The processes that share each step.
+        options: When to write checkpoints and to pause, and where to send metrics.
+        origin: The hardware and commit of this process, for the record.
+
+    Attributes:
+        state: Where the run stands. Set it before `fit` to go on from a finished member.
+    """
+
+    def __init__(
+        self,
+        model: SpanModel,
+        job: Job[Any],
+        work: Path,
+        accelerator: Accelerator,
+        options: RunOptions,
+        origin: Mapping[str, Any],
+    ) -> None:
+        self.model, self.job, self.recipe, self.work = model, job, model.recipe, work
+        self.accelerator, self.options, self.is_main = accelerator, options, accelerator.is_main_process
+        self.optimiser = TrainStep(model, accelerator)
+        self.state = RunState()
+        # The best epoch's weights or the running average. Empty while the model's own are the ones to keep.
+        self.kept: Weights = {}
+        self._this_run = {"steps": 0, "seconds": 0, "hardware": origin["hardware"], "commit": origin["commit"]}
+        self._recent: deque[tuple[float, float]] = deque(maxlen=_RECENT_SPANS)
+        self._losses: list[float] = []
+
+    def fit(self, later_work: float = 0) -> RunState:
+        """Train to the end, resuming from a checkpoint of the same key. Raises `Paused` when the time is up.
+
+        `later_work` is the training that the command has left after this member, as a multiple of this member's.
+        """
+        job, epochs = self.job, plan_epochs(self.job, self.model)
+        total = epochs[-1].steps.stop
+        if restored := checkpoints.restore(self.work / CHECKPOINT, job.spec.key, self.optimiser):
+            self.state, self.kept = restored
+            log.info("%s: resuming at step %d of %d.", job.name, self.state.step, total)
+        self.accelerator.wait_for_everyone()
+        state = self.state
+        self._started = self._last_checkpoint = time.monotonic()
+        self._step_at_start, self._seconds_at_start = state.step, state.seconds
+
+        track, folder = self.options.track if self.is_main else None, self.work.parent.parent
+        with (
+            Progress(job.name, total, state.step, later_work * total, shown=self.is_main) as progress,
+            tracker_for(track, folder, job.name, job.spec.key, self.recipe.stored()) as self._tracker,
+        ):
+            for epoch in epochs:
+                while state.step in epoch.steps:
+                    rate = self._step(epoch, total)
+                    ends_epoch = state.step == epoch.steps.stop
+                    if ends_epoch or state.step % max(1, total // _LOG_LINES) == 0:
+                        progress.note = self._log_losses(epoch, rate, total)
+                    progress.advance()
+                    if ends_epoch and (self.recipe.score_epochs == "all" or epoch.ends_schedule):
+                        self._score_epoch(epoch, len(epochs))
+                    if state.step < total and self._time_is_up():
+                        self._save_checkpoint(small=self.options.small_checkpoint)
+                        self.accelerator.wait_for_everyone()
+                        raise Paused(f"{job.name}: stopped at step {state.step:,} of {total:,}.")
+                    if ends_epoch or time.monotonic() - self._last_checkpoint >= self.options.checkpoint_minutes * 60:
+                        self._save_checkpoint(small=False)
+        self.model.zero_grad()
+        self.model.load_state_dict(self.kept, strict=False)
+        return state
+
+    def _step(self, epoch: Epoch, total: int) -> float:
+        """Make the next update, and return its learning rate."""
+        recipe, step, schedule = self.recipe, self.state.step, epoch.schedule
+        if step == schedule.start:
+            self.optimiser.restart()
+        factor = rate_factor(recipe, step - schedule.start, len(schedule))
         try:
-            return validate(model)
+            result = self.optimiser.step(
+                epoch.updates[step - epoch.steps.start],
+                derive(recipe.seed, self.job.spec.group, "step", step),
+                factor,
+                adversarial=recipe.awp_rate > 0 and epoch.number >= recipe.awp_from_epoch,
+            )
+        except NotFiniteError as error:
+            raise SpanscoreError(
+                f"{self.job.name}: training stopped at step {step + 1} of {total} because {error}. "
+                "Train into a new folder with a lower learning_rate, or with precision=fp32."
+            ) from error
+        self.state.step += 1
+        first_averaged = schedule.stop - math.ceil(recipe.average_share * len(schedule))
+        if step >= first_averaged:
+            self.kept = _averaged(self.kept, self.optimiser.parameters, step - first_averaged + 1)
+        self._recent.extend(result.spans)
+        self._losses.append(result.loss)
+        return recipe.learning_rate * factor
+
+    def _log_losses(self, epoch: Epoch, rate: float, total: int) -> str:
+        """Record the mean loss since the last call, and return it in words."""
+        loss, r = statistics.fmean(self._losses), _correlation(self._recent)
+        self._losses.clear()
+        self._record(epoch=epoch.number, rate=rate, loss=loss, running_r=r)
+        return f"step {self.state.step:,} of {total:,}, epoch {epoch.number}, loss {loss:.4f}, running r {r}"
+
+    def _score_epoch(self, epoch: Epoch, epochs: int) -> None:
+        """Score the held-out data, and keep this epoch's weights if the recipe says so."""
+        recipe, state = self.recipe, self.state
+        if epoch.ends_schedule and recipe.average_share:
+            self._record(epoch=epoch.number, held_out_unaveraged=self._held_out_score())
+            self.model.load_state_dict(self.kept, strict=False)
+        # An epoch that cannot be kept is scored only for the learning curve, so half precision will do.
+        with self.optimiser.autocast() if recipe.keep == "last" and not epoch.ends_schedule else nullcontext():
+            score = self._held_out_score()
+        self._record(epoch=epoch.number, held_out=score)
+        if score is not None and self.is_main:
+            log.info("%s: epoch %d of %d, held-out score %.4f.", self.job.name, epoch.number, epochs, score)
+        if recipe.keep == "last":
+            state.kept_epoch, state.kept_score = epoch.number, score
+        elif state.kept_score is None or (score is not None and score > state.kept_score):
+            state.kept_epoch, state.kept_score = epoch.number, score
+            self.kept = {}
+            if epoch.number < epochs:
+                self.kept = {name: p.detach().to("cpu", copy=True) for name, p in self.optimiser.parameters.items()}
+
+    def _held_out_score(self) -> float | None:
+        self.model.accelerator = self.accelerator
+        try:
+            return self.job.validate(self.model)
         finally:
-            model.accelerator = None
+            self.model.accelerator = None
 
-    def time_is_up() -> bool:
-        if options.hours is None or accelerator.num_processes == 1:
-            return options.time_is_up()
-        return bool(accelerator.reduce(torch.tensor(float(options.time_is_up()), device=model.device), "sum"))
+    def _time_is_up(self) -> bool:
+        """Whether the time is up in any process, since all must pause at the same step."""
+        if self.options.hours is None or self.accelerator.num_processes == 1:
+            return self.options.time_is_up()
+        own = torch.tensor(float(self.options.time_is_up()), device=self.model.device)
+        return bool(self.accelerator.reduce(own, "sum"))
 
-    def checkpoint(*, small: bool) -> None:
-        state.seconds = time.monotonic() - started
-        state.legs += [] if leg["steps"] else [leg]
-        leg.update(steps=state.step - resumed[0], seconds=round(state.seconds - resumed[1]))
-        if main:
-            checkpoints.save(work / CHECKPOINT, optimiser, state, best, small=small)
+    def _seconds(self) -> float:
+        """The training time so far, with that of earlier runs."""
+        return self._seconds_at_start + time.monotonic() - self._started
 
-    def record(**values: float | None) -> None:
-        state.log.append({"step": state.step, "seconds": round(time.monotonic() - started, 1), **values})
-        if main:
-            write_text(work / METRICS, "".join(json.dumps(line) + "\n" for line in state.log), durable=False)
+    def _save_checkpoint(self, *, small: bool) -> None:
+        state = self.state
+        state.seconds = self._seconds()
+        if not self._this_run["steps"]:
+            state.legs.append(self._this_run)
+        self._this_run["steps"] = state.step - self._step_at_start
+        self._this_run["seconds"] = round(state.seconds - self._seconds_at_start)
+        if self.is_main:
+            checkpoints.save(self.work / CHECKPOINT, self.job.spec.key, self.optimiser, state, self.kept, small=small)
+        self._last_checkpoint = time.monotonic()
 
-    with Progress(name, steps, "step", state.step, shown=main) as bar:
-        for epoch in epochs:
-            first, end = sum(lengths[: epoch - 1]), sum(lengths[:epoch])
-            if state.step >= end:
-                continue
-            # The first epochs share one schedule, and each extra one has its own.
-            opening, closing = (first, end) if epoch > recipe.epochs else (0, sum(lengths[: recipe.epochs]))
-            unaveraged = closing - math.ceil(recipe.average_share * (closing - opening))
-            if state.step == opening:
-                optimiser.restart()
-            for update in plans[epoch - 1][state.step - first :]:
-                factor = rate_factor(recipe, state.step - opening, closing - opening)
-                try:
-                    result = optimiser.step(
-                        update,
-                        derive(recipe.seed, seed_name, "step", state.step),
-                        factor,
-                        adversarial=recipe.awp_rate > 0 and epoch >= recipe.awp_from_epoch,
-                    )
-                except NotFiniteError as error:
-                    raise SpanscoreError(
-                        f"{name}: training stopped at step {state.step + 1} of {steps} because {error}. "
-                        "Train into a new folder with a lower learning_rate, or with precision=fp32."
-                    ) from error
-                state.step += 1
-                bar.advance()
-                if state.step > unaveraged:
-                    best = _averaged(best, optimiser.parameters, state.step - unaveraged)
-                recent.extend(result.spans)
-                losses.append(result.loss)
-                if state.step % max(1, steps // _LOG_LINES) == 0 or state.step == end:
-                    loss, r = statistics.fmean(losses), _correlation(recent)
-                    record(epoch=epoch, rate=recipe.learning_rate * factor, loss=loss, running_r=r)
-                    bar.note = f"epoch {epoch}, loss {loss:.4f}, running r {r}"
-                    losses.clear()
-                if state.step == end and (recipe.score_epochs == "all" or end == closing):
-                    if end == closing and recipe.average_share:
-                        record(epoch=epoch, held_out_unaveraged=held_out())
-                        model.load_state_dict(best, strict=False)
-                    # An epoch that cannot be kept is scored only for the learning curve.
-                    with optimiser.autocast() if recipe.keep == "last" and end < closing else nullcontext():
-                        score = held_out()
-                    record(epoch=epoch, held_out=score)
-                    if score is not None and main:
-                        log.info("%s: epoch %d of %d, held-out score %.4f.", name, epoch, len(epochs), score)
-                    if recipe.keep == "last" or state.kept_score is None or (score or -1) > state.kept_score:
-                        state.kept_epoch, state.kept_score = epoch, score
-                        # The last epoch's weights are in the model anyway.
-                        if recipe.keep == "best":
-                            copied = optimiser.parameters if epoch < recipe.epochs else {}
-                            best = {name: value.detach().to("cpu", copy=True) for name, value in copied.items()}
-                pausing = state.step < steps and time_is_up()
-                if pausing or state.step == end or time.monotonic() - saved >= options.checkpoint_minutes * 60:
-                    checkpoint(small=pausing and options.small_checkpoint)
-                    saved = time.monotonic()
-                if pausing:
-                    accelerator.wait_for_everyone()
-                    raise Paused(f"{name}: stopped at step {state.step:,} of {steps:,}.")
-    model.zero_grad()
-    model.load_state_dict(best, strict=False)
-    return state
+    def _record(self, **values: float | None) -> None:
+        self.state.log.append({"step": self.state.step, "seconds": round(self._seconds(), 1), **values})
+        if self.is_main:
+            write_text(self.work / METRICS, "".join(json.dumps(line) + "\n" for line in self.state.log), durable=False)
+        if self._tracker:
+            self._tracker.log(
+                {name: value for name, value in values.items() if value is not None}, step=self.state.step
+            )
 
 
 def _averaged(mean: Weights, parameters: Mapping[str, torch.Tensor], count: int) -> Weights:
-    """Stochastic weight averaging (Izmailov et al., 2018): the mean of `count` steps, from that of one fewer."""
+    """Stochastic weight averaging (Izmailov et al., 2018): the mean of `count` steps, from the `mean` of one fewer."""
     if count == 1:
         return {name: value.detach().clone() for name, value in parameters.items()}
     means = {name: mean[name].to(value.device) for name, value in parameters.items()}

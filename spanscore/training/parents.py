@@ -1,26 +1,43 @@
-"""Fine-tuning: which member of a finished model each new member starts from, and with what recipe."""
+"""Fine-tuning: the recipe that a parent model hands on."""
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
 from spanscore.errors import UsageError
 from spanscore.inference.ensemble import Ensemble
 from spanscore.io.files import StrPath
-from spanscore.recipe import R
-from spanscore.store.manifest import MANIFEST, Manifest, Member
+from spanscore.recipe import R, Recipe, Table
+from spanscore.store.lineage import members_by_table, members_of_table
+from spanscore.store.manifest import MANIFEST, Manifest
+from spanscore.store.recipe_files import load_recipe, with_overrides
 
 log = logging.getLogger(__name__)
 
 _ADAPTER_KEYS = ("lora_rank", "lora_alpha", "lora_layers")
-# What belongs to the parent's own run, and not to its method.
-_FRESH = {"extra_epochs": 0, "teacher_copies": 0}
+# These belong to the parent's own run, and not to its method.
+_FRESH_START = {"extra_epochs": 0, "teacher_copies": 0}
 
 
-def ancestor_of(manifest: Manifest, part: str, group: str = "") -> Member:
-    """The member of the same part and the same fold or level, or else the nearest to that."""
-    return max(manifest.members, key=lambda m: (m.part == part, m.name.endswith(group), m.weight))
+def _recipe_of(kind: type[Recipe], manifest: Manifest, where: str) -> Table:
+    """The parent's recipe or, for a blend, one recipe with a table for each member of each of its models."""
+    tables: dict[str, tuple[float, Table]] = {}
+    for name, (member, *_) in members_by_table(manifest).items():
+        model = next(model for model in manifest.models if any(own is member for own in model.members))
+        own = kind.from_dict(model.recipe, where).tables()
+        weight, recipe = own.get(member.table, own[""])
+        share = model.weight_on(member.level) * weight / sum(weight for weight, _ in own.values())
+        keys = recipe.stored()
+        # A chain of specialists goes on from its end.
+        for level, stages in keys.get("specialists", {}).items():
+            keys["specialists"][level] = stages[-1] if isinstance(stages, list) and stages else stages
+        tables[name] = share, keys
+    top_share, top = tables.pop("") if "" in tables else tables.pop(next(iter(tables)))
+    members = {}
+    for name, (share, keys) in tables.items():
+        differing = {key: value for key, value in keys.items() if key not in kind.shared and top[key] != value}
+        members[name] = differing | {"weight": round(share / top_share, 9)}
+    return top | {"members": members}
 
 
 def choose_recipe(
@@ -30,29 +47,43 @@ def choose_recipe(
     parent: Ensemble[R] | None,
     for_little_data: Mapping[str, object],
 ) -> R:
-    """The recipe `source`, or else the parent's with `for_little_data`. The encoders are always the parent's."""
+    """The recipe of a run. With a parent, its encoders and the shapes of its adapters are always the parent's.
+
+    Args:
+        kind: The task's recipe class.
+        source: The user's recipe. With None, the parent's is used.
+        overrides: The user's `--set`.
+        parent: The model to fine-tune, if any.
+        for_little_data: Keys that fit the parent's recipe to a small data set.
+    """
     if parent is None:
         if source is None:
             raise UsageError("Give --recipe, or --init with a model to start from.")
-        return kind.load(source, overrides)
+        return load_recipe(kind, source, overrides)
     manifest, where = parent.manifest, str(parent.folder / MANIFEST)
-    if source is not None:
-        recipe = kind.load(source, overrides)
+    if source is None:
+        changes = {**_FRESH_START, **for_little_data, **(overrides or {})}
+        recipe = with_overrides(kind, _recipe_of(kind, manifest, where), changes, where)
     else:
-        if manifest.recipe is None:
-            log.warning(
-                "%s is a blend, so training starts from %s alone.", parent.folder, ancestor_of(manifest, "").name
-            )
-        own = manifest.recipe or ancestor_of(manifest, "").recipe
-        recipe = kind.overridden(own, {**_FRESH, **for_little_data, **(overrides or {})}, where)
+        recipe = load_recipe(kind, source, overrides)
 
-    inherited: dict[str, dict[str, Any]] = {}
-    for part in recipe.parts():
-        saved = parent.recipe_of(ancestor_of(manifest, part.name))
-        keys = ["encoder", "encoder_layers", *(_ADAPTER_KEYS if saved.lora_rank and part.recipe.lora_rank else ())]
-        inherited[part.name] = {key: getattr(saved, key) for key in [*keys, "encoder_revision"]}
-        for key in keys:
-            if part.recipe.stored()[key] != getattr(saved, key):
-                log.warning("%s is %r, as in %s, whose weights need it.", key, getattr(saved, key), parent.folder)
+    inherited, used = {}, set()
+    for table, (_, own) in recipe.tables().items():
+        member = members_of_table(manifest, table)[0]
+        inherited[table] = _inherited_keys(own, parent.recipe_of(member), parent.folder)
+        used.add(member.name)
+    if unused := [members[0].name for members in members_by_table(manifest).values() if members[0].name not in used]:
+        log.warning("This recipe has no member that starts from %s of %s.", ", ".join(unused), parent.folder)
     members = {name: {**table, **inherited[name]} for name, table in recipe.members.items()}
-    return replace(recipe, members=members, **inherited[""])
+    return recipe.changed(members=members, **inherited[""])
+
+
+def _inherited_keys(child: Recipe, parent: Recipe, folder: Path) -> Table:
+    """The keys that `child` must take from `parent` for the parent's weights to fit."""
+    keys = ["encoder", "encoder_layers"]
+    if parent.lora_rank and child.lora_rank:
+        keys += _ADAPTER_KEYS
+    for key in keys:
+        if child.stored()[key] != getattr(parent, key):
+            log.warning("%s is %r, as in %s, whose weights need it.", key, getattr(parent, key), folder)
+    return {key: getattr(parent, key) for key in [*keys, "encoder_revision"]}

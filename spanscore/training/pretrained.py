@@ -2,18 +2,28 @@
 
 import shutil
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from spanscore.io.files import atomic, sha256
+from spanscore.errors import SpanscoreError
+from spanscore.io.files import atomic, content_hash, sha256
 from spanscore.model import encoders
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.recipe import without_path
 from spanscore.store import hub
-from spanscore.store.manifest import Base, Manifest, Member, Stage, carried_name
+from spanscore.store.manifest import Base, Manifest, Part, carried_name
 
 
 @dataclass
 class Pretrained:
+    """A pretrained encoder's files.
+
+    Attributes:
+        weights: The folder of its weights.
+        config: Its `config.json`, which lies beside its tokenizer's files.
+        base: What a manifest records of it.
+    """
+
     weights: Path
     config: Path
     tokenizer: Tokenizer
@@ -24,6 +34,7 @@ class Pretrained:
 
     @classmethod
     def named(cls, encoder: str, revision: str = "") -> "Pretrained":
+        """The encoder of a recipe: a local folder, or a name and perhaps a `revision` on the hub."""
         folder = hub.locate(encoder, revision)
         encoders.read_config(folder / "config.json")
         hashes = hub.weight_hashes(folder)
@@ -33,7 +44,7 @@ class Pretrained:
         return cls(folder, folder / "config.json", encoders.load_tokenizer(folder), base)
 
     @classmethod
-    def under(cls, folder: Path, manifest: Manifest, part: Member | Stage) -> "Pretrained":
+    def under(cls, folder: Path, manifest: Manifest, part: Part) -> "Pretrained":
         """The encoder of a finished model's `part`: its base or, with no adapter, its own weights."""
         own = folder / part.name
         manifest.require_intact(folder, manifest.files_of(part))
@@ -43,7 +54,18 @@ class Pretrained:
         hashes = hub.weight_hashes(own)
         return cls(own, own / "config.json", tokenizer, Base(part.name, None, hashes, carried_name(hashes)))
 
+    @cached_property
+    def identity(self) -> str:
+        """A hash of its weights, config and tokenizer, whatever it is called and wherever it lies."""
+        return content_hash([*self.base.hashes.values(), *map(sha256, hub.setting_files(self.config.parent))])
+
+    def require_outside(self, output: Path) -> None:
+        """Refuse to train into this encoder's own folder."""
+        if output.resolve().is_relative_to(self.weights.resolve()):
+            raise SpanscoreError(f"{output}: lies inside the encoder {self.weights}. Choose another output.")
+
     def carry_into(self, folder: Path) -> None:
+        """Copy a local encoder's weights into the model `folder`, unless they are there."""
         for name, digest in self.base.hashes.items() if self.base.folder else ():
             copy = folder / str(self.base.folder) / name
             if not copy.exists() or sha256(copy) != digest:

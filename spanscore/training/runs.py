@@ -1,4 +1,4 @@
-"""Training members into a model folder: skipping finished ones, resuming, and sharing it with other jobs."""
+"""Training a recipe's members into a model folder: skipping finished ones, resuming, and reusing other folders'."""
 
 import logging
 import os
@@ -6,61 +6,56 @@ import shutil
 import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import Accelerator
 
-from spanscore.errors import Paused, UsageError
-from spanscore.hardware import provenance
+from spanscore.errors import Paused, SpanscoreError, UsageError, bullets
 from spanscore.hardware.cores import within_quota
-from spanscore.hardware.devices import choose_device
+from spanscore.hardware.devices import choose_device, load_on, origin
 from spanscore.io.files import content_hash
 from spanscore.model import lora
+from spanscore.model.cost import work_per_token
 from spanscore.model.network import SpanModel
+from spanscore.plan import MemberSpec
 from spanscore.recipe import Recipe
 from spanscore.seeding import derive, shuffled
-from spanscore.store import probes
-from spanscore.store.manifest import MANIFEST, Manifest, Member, open_model
-from spanscore.store.networks import restore_member, save_member
-from spanscore.training import int8
+from spanscore.store import format1, probes
+from spanscore.store.folders import open_model, read_manifest
+from spanscore.store.lineage import starting_member
+from spanscore.store.manifest import MANIFEST, Member
+from spanscore.store.networks import load_members, network_files, restore_member, save_member
+from spanscore.store.seen import HELD_OUT, TRAINED_ON, Seen, seen_by
+from spanscore.training import checkpoints, int8
 from spanscore.training.jobs import Job, RunOptions
-from spanscore.training.loop import METRICS, fit
-from spanscore.training.parents import ancestor_of
+from spanscore.training.loop import CHECKPOINT, METRICS, Fitting
 from spanscore.training.pretrained import Pretrained
-from spanscore.training.reuse import Earlier, find_trained
-from spanscore.training.workspace import Summarise, Workspace
+from spanscore.training.reuse import Found, Source, find_member
+from spanscore.training.tracking import require_tracker
+from spanscore.training.workspace import Workspace, differences
 
 log = logging.getLogger(__name__)
 
+# How many examples set the head's first bias in a contrast model, and the ranges of 8-bit training.
 _CONTRAST_EXAMPLES = 32
 _INT8_EXAMPLES = 8
 
 
-def train_members(
-    folder: Path,
-    task: str,
-    recipe: Recipe,
-    data: Mapping[str, str],
-    jobs: Sequence[Job[Any]],
-    summarise: Summarise,
-    options: RunOptions,
-) -> Manifest:
-    """Train those of `jobs` that `folder` lacks. `summarise` updates the manifest after each."""
-    run = _Run(Workspace(folder, task), recipe, data, jobs, options)
-    # The run seeds torch at every step, which is not the caller's business.
-    with torch.random.fork_rng([run.device] if run.device.type == "cuda" else []), within_quota():
-        for job in jobs:
-            if not options.only or job.name in options.only:
-                with run.workspace.member_lock(job.name) if run.accelerator.is_main_process else nullcontext():
-                    run.train(job, summarise)
-    run.accelerator.wait_for_everyone()
-    return Manifest.read(folder, task)
+class Run:
+    """One `train` command's work on the members. Building it checks everything that can fail before training.
 
+    Args:
+        workspace: The model folder.
+        recipe: The whole recipe.
+        data: Hashes of the run's inputs, by the names that the manifest and messages give them.
+        jobs: One for each member of `plan_members`. They get their keys, and what they have seen, here.
+        options: How the run goes.
+        steps: What the task does after the members, such as "stacker". The folder is unfinished until it has.
+    """
 
-class _Run:
     def __init__(
         self,
         workspace: Workspace,
@@ -68,137 +63,238 @@ class _Run:
         data: Mapping[str, str],
         jobs: Sequence[Job[Any]],
         options: RunOptions,
+        steps: Sequence[str] = (),
     ) -> None:
-        self.workspace, self.recipe, self.options = workspace, recipe, options
-        self.parent = open_model(options.parent, workspace.task) if options.parent else None
-        data = {**data, **({"parent": self.parent.fingerprint()} if self.parent else {})}
-        workspace.require_compatible(recipe, data)
-        device, several = choose_device(options.device), int(os.environ.get("WORLD_SIZE", "1")) > 1
-        self.accelerator = Accelerator(
-            cpu=several and device.type == "cpu", mixed_precision="no", gradient_accumulation_steps=1
-        )
-        self.device = self.accelerator.device if several else device
-        self.has_trained = False
+        self.workspace, self.recipe, self.options, self.steps = workspace, recipe, options, steps
+        self.jobs = {job.name: job for job in jobs}
+        self.data, self.parent = dict(data), None
+        if options.parent:
+            self.parent = Source(options.parent, open_model(options.parent, workspace.task))
+            self.data["parent"] = self.parent.manifest.fingerprint()
+        # Before any encoder is downloaded.
+        workspace.require_compatible(recipe, self.data, {})
+        require_tracker(options.track)
 
-        # All of them now, so that a wrong name is found before the hours of training.
-        self.sources: dict[str, Pretrained] = {}
-        named: dict[tuple[str, ...], Pretrained] = {}
+        self.encoders = self._find_encoders()
         for job in jobs:
-            if options.parent and self.parent:
-                member = ancestor_of(self.parent, job.part.name, job.group)
-                key, find = (member.name,), partial(Pretrained.under, options.parent, self.parent, member)
-            else:
-                key = job.recipe.encoder, job.recipe.encoder_revision  # type: ignore[assignment]
-                find = partial(Pretrained.named, *key)
-            self.sources[job.name] = named[key] = named.get(key) or find()
-        self.data = data | {
-            "encoder": content_hash(d for source in named.values() for d in source.base.hashes.values())
-        }
-        names = [job.name for job in jobs]
-        self.earlier = options.start_from and Earlier(options.start_from, workspace.task, recipe, self.data, names)
+            self._resolve(job)
+        self.keys = {job.name: job.spec.key for job in jobs}
+        workspace.require_compatible(recipe, self.data, self.keys)
+        self.reusable = [self._source(folder) for folder in options.reuse]
+        self.earlier = self._earlier_members(options.start_from) if options.start_from else {}
 
-    def train(self, job: Job[Any], summarise: Summarise) -> None:
-        workspace, source, main = self.workspace, self.sources[job.name], self.accelerator.is_main_process
-        self.accelerator.wait_for_everyone()
-        workspace.require_compatible(self.recipe, self.data)
-        if workspace.has(job.name):
-            log.info("%s: already trained.", job.name)
-            return
-        if self.has_trained and self.accelerator.num_processes == 1 and self.options.time_is_up():
-            raise Paused(f"{job.name}: not started.")
-        if (start := self._start(job)) and not workspace.has(start):
-            raise UsageError(f"{job.name} starts from {start}, which is not trained. Add --member {start}.")
-        self.has_trained = True
-        torch.manual_seed(derive(job.recipe.seed, job.group, "weights"))
-        model = self._untrained(job)
-        # Only now, so that a recipe that cannot start does not take the folder.
-        if main:
-            workspace.claim(self.recipe, self.data)
-        work, kept_score, training = self._reuse(job, model) or self._fit(job, model)
-        if main:
-            staged = workspace.stage(job.name)
-            save_member(model, staged, source.config)
-            shutil.copyfile(work / METRICS, staged / METRICS)
-            member = Member(
-                name=job.name,
-                weight=job.part.weight,
-                route=job.route,
-                recipe=job.recipe.stored(),
-                base=source.base if job.recipe.lora_rank else None,
-                probes=probes.record(model),
-                scores=job.finish(model, kept_score, staged),
-                training=training,
-            )
-            workspace.add(member, staged, source, summarise)
-
-    def _start(self, job: Job[Any]) -> str | None:
-        """The member of this run that a specialist starts from. When fine-tuned, it starts from its parent's."""
-        return None if self.parent else job.start
-
-    def _untrained(self, job: Job[Any]) -> SpanModel:
-        recipe, source = job.recipe, self.sources[job.name]
-        examples = job.examples(source.tokenizer, 1)
-        mean_label = statistics.fmean(span.label for example in examples for span in example.spans)
-        model = SpanModel.pretrained(source.weights, source.tokenizer, recipe, mean_label, source.config).to(
-            self.device
+        device, distributed = choose_device(options.device), int(os.environ.get("WORLD_SIZE", "1")) > 1
+        self.accelerator = Accelerator(
+            cpu=distributed and device.type == "cpu", mixed_precision="no", gradient_accumulation_steps=1
         )
+        self.device = self.accelerator.device if distributed else device
+        self.is_main: bool = self.accelerator.is_main_process
+
+    def _find_encoders(self) -> dict[str, Pretrained]:
+        """The pretrained encoder of each member, by its name."""
+        encoders: dict[str, Pretrained] = {}
+        distinct: dict[object, Pretrained] = {}
+        for name, job in self.jobs.items():
+            if self.parent:
+                member = starting_member(self.parent.manifest, job.spec)
+                if member.name not in distinct:
+                    distinct[member.name] = Pretrained.under(*self.parent, member)
+                encoders[name] = distinct[member.name]
+            else:
+                named = job.recipe.encoder, job.recipe.encoder_revision
+                if named not in distinct:
+                    distinct[named] = Pretrained.named(*named)
+                encoders[name] = distinct[named]
+        for encoder in distinct.values():
+            encoder.require_outside(self.workspace.folder)
+        # A parent's fingerprint stands for its encoders.
+        if not self.parent:
+            self.data["encoder"] = content_hash(
+                d for encoder in distinct.values() for d in encoder.base.hashes.values()
+            )
+        return encoders
+
+    def _resolve(self, job: Job[Any]) -> None:
+        """Give `job` its key and what it has seen, both of which depend on where it starts."""
+        starts_from, inherited = None, Seen()
+        if self.parent:
+            member = starting_member(self.parent.manifest, job.spec)
+            starts_from = content_hash(self.parent.manifest.weights_of(member))
+            inherited = seen_by(*self.parent, [member])
+        elif job.spec.replaces:
+            start = self.jobs[job.spec.replaces]
+            starts_from, inherited = start.spec.key, start.seen
+        job.spec = job.spec.with_key(job.data_hash(), self.encoders[job.name].identity, starts_from)
+        job.seen = job.training_data() | inherited
+
+    def _with_fewer_epochs(self, job: Job[Any]) -> list[MemberSpec[Any]]:
+        """The members that `job` passes through on its way, those with the most extra epochs first."""
+        specs = [
+            replace(job.spec, recipe=job.recipe.changed(extra_epochs=done))
+            for done in reversed(range(job.recipe.extra_epochs))
+        ]
+        return [spec.with_key(job.data_hash(), self.encoders[job.name].identity, spec.starts_from) for spec in specs]
+
+    def _source(self, folder: Path) -> Source:
+        manifest = read_manifest(folder, self.workspace.task)
+        candidates = [
+            (spec, self.encoders[job.name].base.hashes)
+            for job in self.jobs.values()
+            for spec in (job.spec, *self._with_fewer_epochs(job))
+        ]
+        format1.assign_keys(manifest, self.recipe, self.data, candidates)
+        return Source(folder, manifest)
+
+    def _earlier_members(self, folder: Path) -> dict[str, Found]:
+        """For `--from`: the member of `folder` that each job goes on from, by the job's name."""
+        source, earlier, lacking = self._source(folder), {}, []
+        if source.manifest.recipe is None:
+            raise SpanscoreError(f"{folder}: a blend cannot be trained further. Give one of its models to --from.")
+        # A specialist begins anew, since the member that it starts from has moved on.
+        for job in (job for job in self.jobs.values() if self.parent or not job.spec.replaces):
+            found = (find_member([source], spec.key) for spec in self._with_fewer_epochs(job))
+            if member := next(filter(None, found), None):
+                earlier[job.name] = member
+            else:
+                lacking.append(job.name)
+        if lacking:
+            done = source.manifest.recipe.get("extra_epochs", 0)
+            faults = differences(folder, source.manifest, self.recipe.changed(extra_epochs=done), self.data)
+            if self.recipe.extra_epochs <= done:
+                faults.append(f"extra_epochs: {done} there, so use --set extra_epochs={done + 1} or more")
+            faults = faults or [f"{name}: not trained there" for name in lacking]
+            raise SpanscoreError(f"{folder}: --from needs a model of the same recipe and data.{bullets(faults)}")
+        return earlier
+
+    def train_members(self) -> None:
+        """Train the members that the folder lacks, or only those of `options.only`. Raises `Paused` when time is up."""
+        wanted = [job for job in self.jobs.values() if not self.options.only or job.name in self.options.only]
+        has_worked = False
+        # Training seeds torch at every step, which must not change the caller's random state.
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []), within_quota():
+            for place, job in enumerate(wanted):
+                with self.workspace.lock(job.name) if self.is_main else nullcontext():
+                    self.accelerator.wait_for_everyone()
+                    self.workspace.require_compatible(self.recipe, self.data, self.keys)
+                    if self.workspace.has(job.name):
+                        log.info("%s: already trained.", job.name)
+                        continue
+                    # With several processes, only the loop's steps can agree on the time.
+                    if has_worked and self.accelerator.num_processes == 1 and self.options.time_is_up():
+                        raise Paused(f"{job.name}: not started.")
+                    has_worked = True
+                    self._make_member(job, wanted[place + 1 :])
+        self.accelerator.wait_for_everyone()
+
+    def _make_member(self, job: Job[Any], later: Sequence[Job[Any]]) -> None:
+        start = None if self.parent else job.spec.replaces
+        if start and not self.workspace.has(start):
+            raise UsageError(f"{job.name} starts from {start}, which is not trained. Add --member {start}.")
+        if found := find_member(self.reusable, job.spec.key):
+            log.info("%s: taken from %s.", job.name, found.folder / found.member.name)
+            if self.is_main:
+                self._claim()
+                self._copy(job, found)
+            return
+        if self.reusable:
+            log.warning(
+                "%s: no model of --reuse has this member's recipe, data and encoder, so it is trained.", job.name
+            )
+        model = self._starting_model(job)
+        # Only now, so that a recipe that cannot start does not take the folder.
+        if self.is_main:
+            self._claim()
+        self.accelerator.wait_for_everyone()
+        self._train(job, model, later)
+
+    def _claim(self) -> None:
+        # A checkpoint without a key is this run's only if the folder's manifest, which matches the run, lists it.
+        if manifest := self.workspace.manifest():
+            for name, key in self.keys.items():
+                if name in manifest.pending and manifest.pending[name] is None:
+                    checkpoints.assign_key(self.workspace.work(name) / CHECKPOINT, key)
+        self.workspace.claim(self.recipe, self.data, self.keys, self.steps)
+
+    def _starting_model(self, job: Job[Any]) -> SpanModel:
+        """The network with the weights that its training starts from."""
+        recipe, encoder = job.recipe, self.encoders[job.name]
+        torch.manual_seed(derive(recipe.seed, job.spec.group, "weights"))
+        examples = job.examples(encoder.tokenizer, 1)
+        mean_label = statistics.fmean(span.label for example in examples for span in example.spans)
+        model = SpanModel.pretrained(encoder.weights, encoder.tokenizer, recipe, mean_label, encoder.config)
+        # With several processes, one cannot go to the CPU alone.
+        asked_for = self.options.device if self.accelerator.num_processes == 1 else str(self.device)
+        _, self.device = load_on(self.device, asked_for, model.to)
         if self.device.type != "cpu":
             lora.merge_each_step(model.encoder)
         if recipe.compares:
             model.start_contrast(shuffled(examples, recipe.seed, "contrast")[:_CONTRAST_EXAMPLES])
-        if self.options.parent and self.parent:
-            member = ancestor_of(self.parent, job.part.name, job.group)
-            saved = type(recipe).from_dict(member.recipe, str(self.options.parent / MANIFEST))
-            restore_member(model, self.options.parent / member.name, saved)
-        elif start := self._start(job):
-            restore_member(model, self.workspace.folder / start)
+        if self.parent:
+            member = starting_member(self.parent.manifest, job.spec)
+            saved = type(recipe).from_dict(member.recipe, str(self.parent.folder / MANIFEST))
+            restore_member(model, self.parent.folder / member.name, saved)
+        elif job.spec.replaces:
+            restore_member(model, self.workspace.folder / job.spec.replaces)
         if recipe.int8_training and int8.is_fast_on(self.device):
             int8.attach(model, shuffled(examples, recipe.seed, "int8")[:_INT8_EXAMPLES])
         elif recipe.int8_training:
-            log.warning(
-                "%s: int8_training pays only on a CPU with AVX-512 VNNI and no AMX, "
-                "so this run trains in floating point.",
-                job.name,
-            )
+            log.warning("int8_training pays only on a CPU with AVX-512 VNNI and no AMX, so it is not used here.")
         if model.unpadded:
-            log.warning("%s: this encoder's vectors depend on their padding, so it reads texts one by one.", job.name)
+            log.warning("%s gives vectors that depend on their padding, so it reads texts one by one.", recipe.encoder)
         return model
 
-    def _reuse(self, job: Job[Any], model: SpanModel) -> tuple[Path, float | None, dict[str, Any]] | None:
-        task, name = self.workspace.task, self._start(job)
-        start = Manifest.read(self.workspace.folder, task).weights_of(name) if name else None
-        found = find_trained(self.options.reuse, task, job.recipe, job.group, self.data, self.recipe.seed, start)
-        if found is None:
-            if self.options.reuse:
-                log.warning("%s: no model of --reuse has this member's recipe and data, so it is trained.", job.name)
-            return None
-        folder, donor = found
-        log.info("%s: taken from %s.", job.name, folder)
-        restore_member(model, folder)
-        return folder, donor.scores.get(job.measure), donor.training
+    def _size(self, job: Job[Any]) -> float:
+        """The work of training `job`, in a unit that is only good for comparing members."""
+        recipe = job.recipe
+        epochs = recipe.epochs + recipe.extra_epochs
+        if recipe.awp_rate:
+            epochs += max(epochs - recipe.awp_from_epoch + 1, 0)
+        passes = 2 * epochs if recipe.rdrop_alpha else epochs
+        return float(job.characters() * passes * work_per_token(self.encoders[job.name].config))
 
-    def _fit(self, job: Job[Any], model: SpanModel) -> tuple[Path, float | None, dict[str, Any]]:
+    def _train(self, job: Job[Any], model: SpanModel, later: Sequence[Job[Any]]) -> None:
         work, here = self.workspace.work(job.name), origin(self.device, self.accelerator.num_processes)
-        state = fit(
-            model,
-            partial(job.examples, model.tokenizer),
-            job.validate,
-            name=job.name,
-            work=work,
-            accelerator=self.accelerator,
-            options=self.options,
-            origin={key: here[key] for key in ("hardware", "commit")},
-            # A specialist begins anew, since the member that it starts from has moved on.
-            start=self.earlier.restore(model, job.name) if self.earlier and not self._start(job) else None,
-            seed_name=job.group,
-        )
+        manifest = read_manifest(self.workspace.folder, self.workspace.task)
+        to_train = [j for j in later if j.name in manifest.pending and not find_member(self.reusable, j.spec.key)]
+        fitting = Fitting(model, job, work, self.accelerator, self.options, here)
+        if earlier := self.earlier.get(job.name):
+            restore_member(model, earlier.folder / earlier.member.name)
+            fitting.state = earlier.final_state()
+        state = fitting.fit(later_work=sum(map(self._size, to_train)) / max(self._size(job), 1))
+        if not self.is_main:
+            return
         training = {"steps": state.step, "kept_epoch": state.kept_epoch, "seconds": round(state.seconds), **here}
-        training |= {"legs": state.legs} if len(state.legs) > 1 else {}
-        return work, state.kept_score, training | ({"earlier": state.earlier} if state.earlier else {})
+        if len(state.legs) > 1:
+            training["legs"] = state.legs
+        if state.earlier:
+            training["earlier"] = state.earlier
+        staged = self.workspace.stage(job.name)
+        save_member(model, staged, self.encoders[job.name].config)
+        shutil.copyfile(work / METRICS, staged / METRICS)
+        self._add(job, model, state.kept_score, training, staged)
 
+    def _copy(self, job: Job[Any], found: Found) -> None:
+        staged, member = self.workspace.stage(job.name), found.member
+        for name in (*network_files(member), METRICS):
+            shutil.copyfile(found.folder / member.name / name, staged / name)
+        (model,) = load_members(found.folder, found.manifest, [(member, job.recipe)], self.device)
+        # A score that was recorded without knowing what the member had seen may have counted some of that.
+        score = member.scores[job.measure] if member.seen_complete else job.validate(model)
+        self._add(job, model, score, member.training, staged)
 
-def origin(device: torch.device, processes: int) -> dict[str, Any]:
-    """Where, and with what, a part is being trained."""
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-    hardware = provenance.hardware() | {"device": name, "threads": torch.get_num_threads(), "processes": processes}
-    return {"hardware": hardware, "commit": provenance.commit(), "versions": provenance.versions()}
+    def _add(
+        self, job: Job[Any], model: SpanModel, score: float | None, training: dict[str, Any], staged: Path
+    ) -> None:
+        encoder = self.encoders[job.name]
+        job.seen.write(staged / TRAINED_ON)
+        Seen.of(job.held_out_units()).write(staged / HELD_OUT)
+        member = Member(
+            **vars(job.spec) | {"recipe": job.recipe.stored()},
+            base=encoder.base if job.recipe.lora_rank else None,
+            probes=probes.record(model),
+            scores=job.finish(model, score, staged),
+            training=training,
+            seen_complete=job.seen.complete,
+            tuned_on_held_out=job.recipe.keep == "best" and job.recipe.epochs > 1,
+        )
+        self.workspace.add(member, staged, encoder)

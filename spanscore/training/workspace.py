@@ -1,120 +1,152 @@
-"""A model folder while it is being trained. Jobs for different members may share one."""
+"""A model folder while it is being trained. Processes that train different members may share one."""
 
 import shutil
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.io.files import require_writable_folder, write_json
 from spanscore.io.locks import locked
+from spanscore.io.outputs import require_writable_folder
 from spanscore.recipe import Recipe
-from spanscore.store.audit import ANCESTORS
 from spanscore.store.card import write_card
-from spanscore.store.manifest import MANIFEST, WORK, Manifest, Member, Stage
+from spanscore.store.folders import read_manifest
+from spanscore.store.manifest import ANCESTORS, MANIFEST, WORK, Manifest, Member, Part, StackerRecord
 
 if TYPE_CHECKING:
     from spanscore.training.pretrained import Pretrained
 
-# Updates a manifest's scores once a part has been added to it.
-Summarise = Callable[[Path, Manifest], None]
+# The last of a run's pending steps: recording the whole model's scores.
+SCORES_STEP = "scores"
 
 
 def differences(folder: Path, manifest: Manifest, recipe: Recipe, data: Mapping[str, str]) -> list[str]:
-    """How the run in `folder` differs from one of `recipe` on `data`."""
+    """Describe how the run in `folder` differs from one of `recipe` on `data`."""
     # Through the recipe class, so that keys added since get their defaults.
-    stored = type(recipe).from_dict(manifest.recipe or {}, str(folder / MANIFEST)).stored()
+    there = type(recipe).from_dict(manifest.recipe or {}, str(folder / MANIFEST)).stored()
     # An encoder's content is compared below, whichever revision it is called.
     here = {key: value for key, value in recipe.stored().items() if not key.endswith("_revision")}
-    changes = [f"{k}: {stored[k]!r} there, {v!r} here" for k, v in here.items() if stored[k] != v]
-    changes += [f"{role}: in only one of the two" for role in ANCESTORS if (role in data) != (role in manifest.data)]
-    return changes + [f"{k}: different content" for k, v in data.items() if manifest.data.get(k, v) != v]
+    changes = [f"{key}: {there[key]!r} there, {value!r} here" for key, value in here.items() if there[key] != value]
+    optional = (*ANCESTORS, "unlabelled")
+    changes += [f"{key}: in only one of the two" for key in optional if (key in data) != (key in manifest.data)]
+    return changes + [f"{key}: different content" for key in data if manifest.data.get(key, data[key]) != data[key]]
 
 
 class Workspace:
-    """Unfinished work lies in `.work/`. A member exists once the manifest lists it."""
+    """The folder of a model of `task`.
+
+    Unfinished work lies in `.work/`, and a member exists once the manifest lists it.
+    """
 
     def __init__(self, folder: Path, task: str) -> None:
         self.folder = folder
         self.task = task
 
-    def _manifest(self) -> Manifest | None:
-        return Manifest.read(self.folder, self.task) if (self.folder / MANIFEST).exists() else None
+    def manifest(self) -> Manifest | None:
+        """The manifest as it stands, or None before the first run has started."""
+        return read_manifest(self.folder, self.task) if (self.folder / MANIFEST).exists() else None
 
-    def require_compatible(self, recipe: Recipe, data: Mapping[str, str]) -> None:
-        """Refuse a folder that holds anything but a run of this recipe on this data."""
-        require_writable_folder(self.folder)
-        # Listed first: another job may write the manifest, and then other files, at any moment.
-        others = self.folder.is_dir() and any(not path.name.startswith(".") for path in self.folder.iterdir())
-        manifest = self._manifest()
+    def require_compatible(self, recipe: Recipe, data: Mapping[str, str], keys: Mapping[str, str]) -> None:
+        """Refuse a folder that holds anything but a run of `recipe` on `data`, whose members have `keys`, by name."""
+        require_writable_folder(self.folder, may_be_a_model=True)
+        # Listed first: another process may write the manifest, and then other files, at any moment.
+        has_files = self.folder.is_dir() and any(not path.name.startswith(".") for path in self.folder.iterdir())
+        manifest = self.manifest()
         if manifest is None:
-            if others:
+            if has_files:
                 raise SpanscoreError(f"{self.folder}: holds files but no model. Choose a new or empty folder.")
             return
         if manifest.recipe is None:
             raise SpanscoreError(f"{self.folder}: holds a blend. Choose another folder.")
-        if changes := differences(self.folder, manifest, recipe, data):
+        stored = manifest.pending | {member.name: member.key for member in manifest.members}
+        changes = differences(self.folder, manifest, recipe, data) or [
+            f"{name}: its data or its encoder's files differ"
+            for name, key in keys.items()
+            if stored.get(name) not in (None, key)
+        ]
+        if changes:
             raise SpanscoreError(
                 f"{self.folder}: holds a run of another recipe or other data. Choose another folder.{bullets(changes)}"
             )
 
     def has(self, name: str) -> bool:
-        """Whether the member is finished, and still intact."""
-        manifest = self._manifest()
-        for member in manifest.parts if manifest else []:
-            if manifest and member.name == name:
-                manifest.require_intact(self.folder, manifest.files_of(member))
-                shutil.rmtree(self.folder / WORK / name, ignore_errors=True)
-                return True
-        return False
+        """Whether the member or stacker `name` is finished. It is an error if its files are damaged."""
+        manifest = self.manifest()
+        if manifest is None:
+            return False
+        part = next((part for part in manifest.parts if part.name == name), None)
+        if part:
+            manifest.require_intact(self.folder, manifest.files_of(part))
+            shutil.rmtree(self.folder / WORK / name, ignore_errors=True)
+        return part is not None
 
-    def member_lock(self, name: str) -> AbstractContextManager[None]:
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        """Keep other processes from training the member or stacker `name`."""
         return locked(self.folder / WORK / f"{name}.lock", f"{self.folder}: another process is training {name} here.")
 
-    def claim(self, recipe: Recipe, data: Mapping[str, str]) -> None:
-        with locked(self.folder / WORK / "manifest.lock"):
-            self.require_compatible(recipe, data)
-            manifest = self._manifest() or Manifest(self.task, recipe.stored(), recipe.seed, {})
+    def _manifest_lock(self) -> AbstractContextManager[None]:
+        return locked(self.folder / WORK / "manifest.lock")
+
+    def claim(self, recipe: Recipe, data: Mapping[str, str], keys: Mapping[str, str], steps: Sequence[str]) -> None:
+        """Record a run's plan, so that the folder counts as unfinished until all of it is done.
+
+        Args:
+            recipe: The run's whole recipe.
+            data: The hashes of its inputs.
+            keys: The key of each of its members, by name.
+            steps: What the task does after the members, before it records the scores.
+        """
+        with self._manifest_lock():
+            self.require_compatible(recipe, data, keys)
+            manifest = self.manifest() or Manifest(self.task, recipe.stored(), recipe.seed, {})
             manifest.data = dict(sorted({**manifest.data, **data}.items()))
+            if pending := {name: key for name, key in keys.items() if manifest.member(name) is None}:
+                manifest.pending |= pending
+                manifest.pending_steps = [*steps, SCORES_STEP]
+            manifest.write(self.folder)
+
+    @contextmanager
+    def editing(self, completes: str | None = None) -> Iterator[Manifest]:
+        """Yield the manifest, and then write it and the card. `completes` is a step that the block does."""
+        with self._manifest_lock():
+            manifest = read_manifest(self.folder, self.task)
+            yield manifest
+            # Steps are done in their order, after all members, of which another process may have planned more.
+            if not manifest.pending and manifest.pending_steps[:1] == [completes]:
+                del manifest.pending_steps[0]
+            write_card(self.folder, manifest)
             manifest.write(self.folder)
 
     def work(self, name: str) -> Path:
-        """The member's folder for its checkpoint, cleared of what a kill left half-written."""
+        """The folder for the checkpoint of `name`, without the files that a killed process left half-written."""
         path = self.folder / WORK / name
         for leftover in path.glob(".*"):
             leftover.unlink(missing_ok=True)
         return path
 
     def stage(self, name: str) -> Path:
+        """An empty folder in which to gather the files of `name`, for `add`."""
         staged = self.folder / WORK / name / "staged"
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir(parents=True)
         return staged
 
-    def add_file(self, name: str, value: object) -> None:
-        """Write and list a JSON file that belongs to the whole model."""
-        with locked(self.folder / WORK / "manifest.lock"):
-            manifest = Manifest.read(self.folder, self.task)
-            write_json(self.folder / name, value)
-            manifest.list_files(self.folder, name)
-            manifest.write(self.folder)
-
-    def add(self, member: Member | Stage, staged: Path, source: "Pretrained", summarise: Summarise) -> None:
-        with locked(self.folder / WORK / "manifest.lock"):
-            manifest = Manifest.read(self.folder, self.task)
+    def add(self, part: Part, staged: Path, encoder: "Pretrained | None" = None) -> None:
+        """Move a finished `part` from `staged` into the model, with a copy of a local base `encoder`."""
+        with self.editing(completes=None if isinstance(part, Member) else "stacker") as manifest:
             # A kill after the move, before the manifest was written, leaves an unlisted copy.
-            shutil.rmtree(self.folder / member.name, ignore_errors=True)
-            staged.rename(self.folder / member.name)
-            if isinstance(member, Stage):
-                manifest.stages = [member]
+            shutil.rmtree(self.folder / part.name, ignore_errors=True)
+            staged.rename(self.folder / part.name)
+            if isinstance(part, Member):
+                manifest.members = sorted([*manifest.members, part], key=lambda member: member.name)
+                manifest.pending.pop(part.name, None)
+            elif isinstance(part, StackerRecord):
+                manifest.stacker = part
             else:
-                manifest.members = sorted([*manifest.members, member], key=lambda member: member.name)
-            manifest.list_files(self.folder, member.name)
-            if member.base and member.base.folder:
-                source.carry_into(self.folder)
-                manifest.list_files(self.folder, member.base.folder)
-            summarise(self.folder, manifest)
-            write_card(self.folder, manifest)
-            manifest.write(self.folder)
-        shutil.rmtree(self.folder / WORK / member.name)
+                manifest.detector, manifest.scores = part, {part.name: part.scores}
+            manifest.list_files(self.folder, part.name)
+            if encoder and part.base and part.base.folder:
+                encoder.carry_into(self.folder)
+                manifest.list_files(self.folder, part.base.folder)
+        shutil.rmtree(self.folder / WORK / part.name)

@@ -52,7 +52,7 @@ def test_training_time_counts_each_leg_by_its_cores(tmp_path):
         return {"seconds": seconds, "hardware": {"device": "cpu", "threads": threads, "processes": processes}}
 
     resumed = leg(180, 1, 2) | {"legs": [leg(60, 1, 1), leg(120, 1, 2)]}
-    write_json(tmp_path / "manifest.json", {"members": [{"training": resumed}], "stage": {"training": leg(60, 4, 1)}})
+    write_json(tmp_path / "manifest.json", {"members": [{"training": resumed}], "stacker": {"training": leg(60, 4, 1)}})
     row = ROW | {"systems": [{"label": "Always", "model": "$RUNS"}]}
     row["measured"] = measure(row, tiny.PAN.parent, tmp_path)
     assert "| 9 core-min |" in filled("<!-- results: row -->\n<!-- end -->", {"row": row})

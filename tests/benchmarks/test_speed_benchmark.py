@@ -8,7 +8,7 @@ import transformers
 
 from benchmarks.speed import ours
 from benchmarks.speed.__main__ import rows_of
-from benchmarks.speed.suite import Race, Runner
+from benchmarks.speed.suite import Benchmark, System
 from benchmarks.speed.twins import flops_a_token, twin
 from spanscore import SpanscoreError
 
@@ -24,16 +24,16 @@ pathlib.Path(result).write_text(json.dumps({"seconds": float(times[turn])}))
 
 
 def test_runners_take_turns_and_the_table_has_medians(tmp_path):
-    def runner(name, *times):
+    def system(name, *times):
         command = [sys.executable, "-c", SCRIPT, str(tmp_path / "log"), name, str(tmp_path / name), *map(str, times)]
-        return Runner(name, command, tmp_path / name, tokens=10)
+        return System(name, command, tmp_path / name, tokens=10)
 
-    race = Race("Work", 100, [runner("a", 4, 90, 5), runner("b", 2, 1, 3)], flops_a_token=8)
-    first, second = rows_of(race, 3, peak=80)
+    benchmark = Benchmark("Work", 100, [system("a", 4, 90, 5), system("b", 2, 1, 3)], flops_a_token=8)
+    first, second = rows_of(benchmark, 3, peak=80)
     assert (tmp_path / "log").read_text() == "ababab"
     assert (first[3:7], second[3:7]) == (["5.0", "20.0", "1.00", "20%"], ["2.0", "50.0", "2.50", "50%"])
     with pytest.raises(SpanscoreError, match="failed"):
-        list(rows_of(Race("Work", 1, [runner("c")]), 1, peak=80))
+        list(rows_of(Benchmark("Work", 1, [system("c")]), 1, peak=80))
 
 
 @pytest.mark.parametrize("family", ["roberta", "bert"])

@@ -168,7 +168,7 @@ def test_scores_without_boilerplate_and_training_pairs(tmp_path):
 def test_identical_systems_have_p_of_1_in_every_format(run, pan):
     flags = ["-p", pan[0], "-p", pan[0], "-t", pan[1]]
     tests = json.loads(run("evaluate", *flags, "--json").stdout)["comparisons"]
-    assert [(test["difference"], test["p"], test["p_holm"]) for test in tests] == [(0, 1, 1)] * 2
+    assert [(test["difference"], test["p"], test["p_holm"]) for test in tests] == [(0, 1, 1)] * 3
     assert "| 0.0000 | 1.0000 | 1.0000 | not shown |" in run("evaluate", *flags, "--format", "markdown").stdout
     latex = run("evaluate", *flags, "--format", "latex").stdout
     assert r"0.0000 & 1.0000 & 1.0000 & not shown \\" in latex
@@ -198,12 +198,12 @@ def test_intervals_cover_and_false_alarms_stay_near_5_percent(measure):
     covered = alarms = 0
     for trial in range(600):
         first, second = simulated(measure, generator, 100)
-        low, high = interval(measure, first, trial, 400)
+        low, high = interval(measure, [first[None]], trial, 400)
         covered += low <= true <= high
-        alarms += paired_p(measure, first, second, trial, 399) <= 0.05
+        alarms += paired_p(measure, [first[None]], [second[None]], trial, 399) <= 0.05
     assert 0.92 <= covered / 600 <= 0.975
     assert 0.025 <= alarms / 600 <= 0.075
-    assert paired_p(measure, *simulated(measure, generator, 300, noise=2), 0) < 0.001
+    assert paired_p(measure, *([sums[None]] for sums in simulated(measure, generator, 300, noise=2)), 0) < 0.001
 
 
 def test_the_paired_test_agrees_with_scipys_exact_one():
@@ -216,7 +216,7 @@ def test_the_paired_test_agrees_with_scipys_exact_one():
     exact = stats.permutation_test(
         (np.arange(10), np.arange(10, 20)), gap, permutation_type="samples", n_resamples=np.inf
     )
-    assert paired_p(MACRO_F1, first, second, 0) == pytest.approx(exact.pvalue, abs=0.02)
+    assert paired_p(MACRO_F1, [first[None]], [second[None]], 0) == pytest.approx(exact.pvalue, abs=0.02)
 
 
 class Page(HTMLParser):

@@ -104,7 +104,7 @@ def test_names_digits_and_the_mean(run, tmp_path):
     scores = json.loads(run("evaluate", *flags, "--json").stdout)
     assert scores["mean"] == pytest.approx(sum(scores["scores"].values()) / 3)
     row = run("evaluate", *flags, "--name", "Ours", "--digits", "2").stdout.splitlines()[1].split()
-    assert (row[0], row[1], row[-1]) == ("Ours", f"{scores['scores']['easy']:.2f}", f"{scores['mean']:.2f}")
+    assert (row[0], row[1], row[-3]) == ("Ours", f"{scores['scores']['easy']:.2f}", f"{scores['mean']:.2f}")
 
 
 def test_a_perfect_score_on_little_data_has_no_interval_down_to_a_half(tmp_path):

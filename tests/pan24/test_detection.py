@@ -1,21 +1,23 @@
-"""From real files to authors."""
+"""`detect`: its verdicts, and how it shows them."""
 
 import json
-import textwrap
+import random
+import re
 
-import docx
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import pan24
 import pan24.cli
-from pan24.detection.authors import find_authors, for_terminal, page
-from pan24.detection.calibration import Calibration
-from pan24.detection.reading import of_markdown, of_plain_text, read_text, sentences
-from spanscore.io.sources import held
+from pan24.detection.authors import find_authors
+from pan24.detection.calibration import Calibration, changes_from
+from pan24.detection.habits import differing_habits
+from pan24.detection.methods import Judge, Neighbours
+from pan24.reading.files import of_plain_text
 
 import tiny
+from documents import FORMS, HEADING
 from helpers import write_tree
 
 PARAGRAPHS = [
@@ -26,100 +28,95 @@ PARAGRAPHS = [
     "Apples that have gone soft still make a decent sauce, so very little is ever thrown away in our house. The "
     "peel goes to the hens, who have no opinion about it.",
 ]
-
-
-def pdf(lines):
-    shown = " ".join(f"({line}) Tj T*" for line in lines)
-    stream = f"BT /F1 10 Tf 12 TL 50 750 Td {shown} ET"
-    objects = [
-        "<</Type/Catalog/Pages 2 0 R>>",
-        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
-        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents 4 0 R/Resources<</Font<</F1 5 0 R>>>>>>",
-        f"<</Length {len(stream)}>>\nstream\n{stream}\nendstream",
-        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
-    ]
-    body, places = "%PDF-1.4\n", []
-    for number, content in enumerate(objects, 1):
-        places.append(len(body))
-        body += f"{number} 0 obj\n{content}\nendobj\n"
-    table = "".join(f"{place:010} 00000 n \n" for place in places)
-    trailer = f"trailer\n<</Size 6/Root 1 0 R>>\nstartxref\n{len(body)}\n%%EOF"
-    return f"{body}xref\n0 6\n0000000000 65535 f \n{table}{trailer}".encode()
-
-
-def word_file(folder):
-    document = docx.Document()
-    document.add_heading("Notes on the winter, and on what it does to us.")
-    for paragraph in PARAGRAPHS:
-        document.add_paragraph(paragraph)
-        document.add_paragraph("Somebody else once said all of this far better.", style="Quote")
-    document.save(folder / "a.docx")
-    return (folder / "a.docx").read_bytes()
-
-
-WRAPPED = [textwrap.fill(paragraph, 70) for paragraph in PARAGRAPHS]
-FORMS = {
-    "lines.txt": lambda _: "\n".join(PARAGRAPHS).encode(),
-    "wrapped.txt": lambda _: (
-        "\n\n".join(["Winter Notes", *WRAPPED, "> Quoted words\n> of another."]).replace("\n", "\r\n").encode("utf-16")
-    ),
-    "indented.txt": lambda _: "\n".join(textwrap.fill(p, 60, initial_indent="    ") for p in PARAGRAPHS).encode(),
-    "notes.md": lambda _: "\n\n".join(
-        [
-            "---\ntitle: Notes.\n---",
-            "# A heading.",
-            WRAPPED[0].replace("cellar", "**cellar**"),
-            "```\nprint it.\n```",
-            WRAPPED[1],
-            "> A quote.",
-            WRAPPED[2],
-        ]
-    ).encode(),
-    "essay.docx": word_file,
-    "essay.pdf": lambda _: pdf(["Winter Notes", "", *"\n\n".join(WRAPPED).split("\n"), "", "1"]),
-}
-
-
-@pytest.mark.parametrize("name", FORMS)
-def test_every_format_gives_the_same_prose_and_its_place(tmp_path, name):
-    text = read_text(held((name,), FORMS[name](tmp_path)))
-    assert [block.prose for block in text.paragraphs] == PARAGRAPHS
-    for blocks, count in ((text.paragraphs, 3), (list(sentences(text)), 6)):
-        cut = [" ".join(text.content[block.start : block.end].replace("*", "").split()) for block in blocks]
-        assert (len(blocks), cut) == (count, [block.prose for block in blocks])
+GERMAN = (
+    "Äpfel halten sich über den Winter, wenn der Keller trocken und kalt ist. Wir wickeln jeden einzelnen in Papier "
+    "und sehen alle zwei Wochen nach, denn ein fauler verdirbt das ganze Regal.\n"
+    "Boote sollten vor dem ersten Frost aus dem Wasser kommen. Der Nachbar ist anderer Meinung, aber er musste auch "
+    "noch nie im Januar ein Ruder mit einem Spaten aus dem Eis schlagen."
+)
+ESSAY = tiny.EXAMPLES / "essay.md"
+CALIBRATED = Calibration(np.linspace(0.01, 0.6, 200).tolist(), 0.1, 0.5)
 
 
 def by_first_letter(documents):
-    return np.array([0.95 if a[0] != b[0] else 0.05 for d in documents for a, b in zip(d, d[1:], strict=False)])  # noqa: RUF007
+    return np.array([0.9999 if a[0] != b[0] else 0.05 for d in documents for a, b in zip(d, d[1:], strict=False)])  # noqa: RUF007
 
 
-CALIBRATED = Calibration(np.linspace(0, 0.6, 200).tolist(), 0.1, 0.5)
+def by_neighbours(texts):
+    method = Neighbours("letters", None, 0.1, [Judge(1, by_first_letter, CALIBRATED)])
+    return find_authors([(text, text.paragraphs) for text in map(of_plain_text, texts)], "paragraph", method)
 
 
 def test_an_author_returns_and_one_author_is_one():
     texts = ["\n".join(PARAGRAPHS), "\n".join(PARAGRAPHS[::2]), "Too short.\nBy far.", PARAGRAPHS[0], ""]
-    found = find_authors([of_plain_text(text) for text in texts], "paragraph", by_first_letter, CALIBRATED)
+    found = by_neighbours(texts)
     assert [result["authors"] for result in found] == [2, 1, None, None, None]
-    assert [(texts[0][s["start"] : s["end"]], s["author"]) for s in found[0]["segments"]] == list(
-        zip(PARAGRAPHS, [1, 2, 1], strict=True)
-    )
+    segments = [(texts[0][own["start"] : own["end"]], own["author"]) for own in found[0]["segments"]]
+    assert segments == list(zip(PARAGRAPHS, [1, 2, 1], strict=True))
     assert (found[2]["verdict"], found[2]["segments"]) == ("too little text", [])
+
+
+def test_a_lone_change_is_found_among_many_boundaries():
+    (found,) = by_neighbours(["\n".join(f"{PARAGRAPHS[n >= 900]} That was day {n}." for n in range(1000))])
+    assert [segment["start"] for segment in found["segments"]] == [0, found["paragraphs"][900]["start"]]
 
 
 @pytest.mark.parametrize("length", [3, 40])
 def test_false_alarms_keep_to_their_rate_at_any_length(length):
     generator = np.random.default_rng(0)
     calibration = Calibration(np.sort(generator.random(1000)).tolist(), 0.1, 0.5)
-    assert 0.05 < np.mean([any(calibration.changes(generator.random(length))) for _ in range(2000)]) < 0.14
+    alarms = [any(changes_from(own, calibration.p_values(own), 0.1)) for own in generator.random((2000, length))]
+    assert 0.05 < np.mean(alarms) < 0.14
 
 
-def test_nothing_in_a_document_becomes_markup():
-    text = "\n".join(PARAGRAPHS).replace("hens", "<script>\x1b[2J hens")
-    found = find_authors([of_plain_text(text)._replace(file="<b>")], "paragraph", by_first_letter, CALIBRATED)
-    assert "&lt;script&gt;" in page(found)
-    assert "<b>" not in page(found)
-    assert "\x1b[2J" not in "".join(for_terminal(found))
-    assert of_markdown("Some `code` and [a link](http://x) here.").paragraphs[0].prose == "Some  and a link here."
+def test_habits_are_counted_as_by_hand():
+    habits = differing_habits(["We go; we see; we eat; we nap."] * 5, ["We go and see and eat and nap."] * 5)
+    assert {"habit": "semicolons in 1,000 words", "before": 375.0, "after": 0.0} in habits
+    assert differing_habits(PARAGRAPHS, PARAGRAPHS) == []
+
+
+def test_the_default_finds_the_second_voice_of_the_example_and_leaves_its_references_out(run, tmp_path):
+    (found,) = json.loads(run("pan24", "detect", ESSAY, "--json", "--html", tmp_path / "page.html").stdout)
+    assert [found["text"][own["start"] :][:17] for own in found["segments"]] == [
+        "I think school sh",
+        "The physiological",
+    ]
+    assert (found["model"], found["false_alarms"], len(found["paragraphs"])) == ("prose", 0.05, 6)
+    page = (tmp_path / "page.html").read_text()
+    assert re.search(r'class="left-out"[^>]*>Carskadon', page)
+    assert "<polyline" in page
+    assert found["segments"][1]["habits"][0]["habit"] in page
+    (strict,) = pan24.detect(ESSAY, false_alarms=found["p_value"] / 2)
+    assert (strict["verdict"], strict["suspects"][0]["at"]) == ("one author", found["segments"][1]["start"])
+
+
+@pytest.mark.parametrize("name", ["default", "fast"])
+def test_a_shipped_paragraph_model_gives_the_answer_of_prose(name):
+    assert pan24.detect(ESSAY, name) == pan24.detect(ESSAY)
+
+
+def test_no_change_is_not_called_one_author(run, tmp_path):
+    write_tree(tmp_path, {"a.md": ESSAY.read_text().split("The physiological")[0]})
+    shown = run("pan24", "detect", tmp_path / "a.md").stdout
+    assert re.search(
+        r"no change of author found \(p = .*Words read: \d+\. Left out: 6.*missed \d+% .*likeliest", shown, re.S
+    )
+
+
+def test_another_language_gets_no_verdict():
+    found = pan24.load("prose").detect(GERMAN)
+    assert (found["verdict"], found["language"], found["authors"]) == ("unknown language", "de", None)
+
+
+def test_nothing_in_a_document_becomes_markup(run, tmp_path):
+    write_tree(tmp_path / "in", {"<b>.txt": ESSAY.read_text().replace("tired", "<script>\x1b[2J tired")})
+    result = CliRunner().invoke(
+        pan24.cli.main, ["detect", str(tmp_path / "in"), "--html", str(tmp_path / "a.html")], color=True
+    )
+    assert "<script>" in result.stdout
+    assert "\x1b[2J" not in result.stdout
+    assert "&lt;script&gt;" in (page := (tmp_path / "a.html").read_text())
+    assert "<b>" not in page
 
 
 @pytest.fixture(scope="module")
@@ -133,14 +130,23 @@ def model(encoders, tmp_path_factory):
 
 
 def test_a_folder_is_read_past_a_bad_file(run, model, tmp_path):
-    write_tree(tmp_path / "in", {name: make(tmp_path) for name, make in FORMS.items()} | {"bad.pdf": "no", "x.png": ""})
+    files = {name: make(PARAGRAPHS, random.Random(1)) for name, make in FORMS.items()}
+    write_tree(tmp_path / "in", files | {"bad.pdf": "no", "x.png": ""})
     result = run("pan24", "detect", tmp_path / "in", "-m", model, "--json", "--html", tmp_path / "page.html", code=1)
     *read, bad = json.loads(result.stdout)
     assert len(read) == len(FORMS)
-    assert {found["authors"] for found in read} == {pan24.load(model).detect("\n".join(PARAGRAPHS))["authors"]}
+    assert {found["p_value"] for found in read} == {pan24.load(model).detect("\n".join(PARAGRAPHS))["p_value"]}
     assert "bad.pdf" in bad["error"]
-    assert (tmp_path / "page.html").read_text().count("Reddit") == 1
-    assert pan24.audit(model)["passed"]
+    assert re.search(r"could not be read</h2>\s*<ul><li>[^<]*bad\.pdf", (tmp_path / "page.html").read_text())
+    assert pan24.load(model).detect(GERMAN)["verdict"] == "unknown language"
+
+
+def test_explain_reads_what_detect_reads(model, tmp_path):
+    write_tree(tmp_path, {"a.docx": FORMS["essay.docx"](PARAGRAPHS, random.Random(0))})
+    assert (
+        pan24.explain(tmp_path / "a.docx", tmp_path / "a.html", model) == pan24.score(["\n".join(PARAGRAPHS)], model)[0]
+    )
+    assert HEADING not in (tmp_path / "a.html").read_text()
 
 
 def test_stdin_is_read_and_the_limits_are_said_once(model):

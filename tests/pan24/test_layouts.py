@@ -13,6 +13,7 @@ from pan24.layouts.windows import windows
 from pan24.recipe import Recipe
 from spanscore.model.encoders import load_tokenizer
 from spanscore.model.network import SpanModel
+from spanscore.store.recipe_files import load_recipe
 
 
 @given(st.lists(st.integers(1, 10), max_size=30), st.integers(1, 6), st.none() | st.integers(2, 9))
@@ -44,7 +45,7 @@ def test_max_repeats_keeps_some_copies_of_a_pair(encoders):
 
 
 def test_softened_labels_keep_the_pairs_that_the_truth_decides(encoders):
-    layout = layout_of(load_tokenizer(encoders["bert"]), Recipe.load("default"))
+    layout = layout_of(load_tokenizer(encoders["bert"]), load_recipe(Recipe, "default"))
 
     def labels(changes):
         (example,) = layout.for_training([Labelled(list("abcde"), changes)])

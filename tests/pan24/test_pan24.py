@@ -8,12 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pan24
+from pan24.jobs import plan_jobs, split_documents
 from pan24.layouts.pairs import PairLayout, share_room
 from pan24.recipe import Recipe
-from pan24.training import plan_jobs, read_data
+from pan24.training import read_data
 from spanscore.errors import SpanscoreError
 from spanscore.model.encoders import load_tokenizer
-from spanscore.store import members
+from spanscore.store import networks
+from spanscore.store.recipe_files import load_recipe
 
 import tiny
 from helpers import changes, read_rows, tree, write_tree
@@ -39,7 +41,7 @@ def test_train_predict_verify_evaluate(run, encoders, tmp_path):
     scores = json.loads(run("evaluate", "-p", out, "-t", PAN, "--split", "validation", "--json").stdout)["scores"]
     assert all(f"{level}: macro-F1 {score:.4f}" in trained.stdout for level, score in scores.items())
     rows, solutions = read_rows(table), changes(out)
-    assert list(rows[0]) == ["level", "problem", "boundary", "probability"]
+    assert list(rows[0]) == ["level", "problem", "boundary", "probability", "threshold"]
     assert len(rows) == sum(map(len, solutions.values()))
     for row in rows:
         solution = solutions[f"{row['level']}/solution-problem-{row['problem']}.json"]
@@ -81,7 +83,7 @@ def test_tiras_variables(run, pan_model, tmp_path, names):
 
 
 def test_the_tira_command_answers_every_line_feed_of_every_file(run, any_level_model, tmp_path):
-    files = {"problem-1.txt": "a\n\nb\n", "problem-2.txt": "é\n\n".encode() + b"\xff\nc", "problem-3.txt": TEXT}
+    files = {"problem-1.txt": "a\n\nb\n", "problem-2.txt": "é\n\n".encode() + b"\x81\nc", "problem-3.txt": TEXT}
     source, out = write_tree(tmp_path / "in", files), tmp_path / "out"
     places = {"$inputDataset": source, "$outputDir": out}
     words = shlex.split(json.loads((tiny.ROOT / "tira.json").read_text())["command"])
@@ -143,10 +145,10 @@ def test_what_a_long_pair_keeps(encoders, truncation, kept):
 
 def test_only_the_paper_recipe_reads_the_validation_split():
     for path in Recipe.built_in.glob("*.toml"):
-        recipe = Recipe.load(path)
+        recipe = load_recipe(Recipe, path)
         training, validation = read_data(PAN, recipe, None)
         assert bool(validation) == (path.stem == "paper")
-        for job in plan_jobs(training, validation, recipe, "")[0]:
+        for job in plan_jobs(split_documents(training, validation, recipe, ""), recipe):
             assert job.held_out
             assert not set(map(id, job.held_out)) & set(map(id, job.training))
 
@@ -180,7 +182,7 @@ def test_verify_exits_1_on_a_fault(run, tmp_path, solution, message):
 
 
 def test_outputs_are_checked_before_the_model_loads(pan_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(members, "load_members", lambda *arguments: pytest.fail("the model was loaded"))
+    monkeypatch.setattr(networks, "load_members", lambda *arguments: pytest.fail("the model was loaded"))
     source = write_tree(tmp_path / "in", {"easy/problem-1.txt": TEXT, "file": ""})
     before = tree(tmp_path)
     for output, table, message in [

@@ -5,15 +5,15 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 
 import pan24
 from evaluator.pan.corpus import Document
-from pan24.jobs import plan_jobs
+from pan24.jobs import plan_jobs, split_documents
 from pan24.model import Model
 from pan24.recipe import Recipe
-from pan24.stacker.prediction import encoder_scores
 from spanscore import SpanscoreError
+from spanscore.plan import Group, plan_members
+from spanscore.store.recipe_files import load_recipe
 
 import tiny
 from helpers import manifest, weight_hashes, write_tree
@@ -62,20 +62,44 @@ def stacked(train, encoders, tmp_path_factory):
 
 
 def alone(folder, name, documents):
-    """What one member says, whatever its route."""
+    """What one member says, whatever its level."""
     model = Model(folder)
-    (member,) = (member for member in model.manifest.members if member.name == name)
-    return model.member_scores(documents, [member.route] * len(documents), [member])
+    member = model.manifest.member(name)
+    return model.member_scores([member], documents, [member.level] * len(documents))
 
 
-def test_a_specialist_answers_for_its_level_alone_also_in_a_blend(trained, tmp_path):
+def test_a_specialist_answers_for_its_level_alone(trained):
     lines = document(random.Random(1), "hard")
     general, special = (alone(trained, name, [lines]) for name in ("all", "hard"))
     assert np.abs(general - special).min() > 1e-3
-    pan24.blend([trained, trained], tmp_path / "blend")
-    for model in (trained, tmp_path / "blend"):
-        for level, expected in (("hard", special), ("easy", general), (None, general)):
-            assert pan24.score(["\n".join(lines)], model, level=level)[0] == pytest.approx(expected, abs=1e-5)
+    for level, expected in (("hard", special), ("easy", general), (None, general)):
+        assert pan24.score(["\n".join(lines)], trained, level=level)[0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_blend_is_the_mean_of_whole_models_whatever_their_specialists_weigh(train, trained, tmp_path):
+    keys = {"specialists": {"hard": HARD["hard"] | {"weight": 3}}, "members": {"b": {"seed": 1, "specialists": {}}}}
+    weighted, texts = train(tmp_path / "model", keys), ["\n".join(document(random.Random(1), "hard"))]
+    pan24.blend([weighted, weighted], tmp_path / "twice")
+    pan24.blend([weighted, trained], tmp_path / "both", weights=[1, 4])
+    pan24.blend([tmp_path / "both", weighted], tmp_path / "nested")
+    for level in ("hard", "easy", None):
+        first, second = (np.array(pan24.score(texts, model, level=level)[0]) for model in (weighted, trained))
+        assert np.abs(first - second).max() > 1e-3
+        for name, share in (("twice", 1), ("both", 0.2), ("nested", 0.6)):
+            expected = share * first + (1 - share) * second
+            assert pan24.score(texts, tmp_path / name, level=level)[0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_chain_of_specialists_goes_on_from_each_and_only_the_last_answers(train, trained, tmp_path):
+    lines = [document(random.Random(1), "hard")]
+    stages = [HARD["hard"], {"learning_rate": 1e-12}, {"learning_rate": 0.02}]
+    folder = train(tmp_path / "model", {"specialists": {"hard": stages}}, reuse=[trained])
+    first, second, third = (alone(folder, name, lines) for name in ("hard", "hard-2", "hard-3"))
+    assert first == pytest.approx(alone(trained, "hard", lines))
+    assert second == pytest.approx(first, abs=1e-5)
+    assert np.abs(third - first).min() > 1e-4
+    assert pan24.score(["\n".join(lines[0])], folder, level="hard")[0] == pytest.approx(third, abs=1e-5)
+    assert pan24.audit(folder)["passed"]
 
 
 def test_its_weight_holds_on_its_level_alone_and_needs_no_new_training(train, trained, tmp_path):
@@ -87,7 +111,7 @@ def test_its_weight_holds_on_its_level_alone_and_needs_no_new_training(train, tr
     assert special == pytest.approx(alone(trained, "hard", [lines]))
     assert pan24.audit(folder)["passed"]
     with pytest.raises(SpanscoreError, match="specialist 'hard': weight"):
-        Recipe.load("quick", {"specialists": {"hard": {"weight": 0}}})
+        load_recipe(Recipe, "quick", {"specialists": {"hard": {"weight": 0}}})
 
 
 def test_it_starts_from_its_member_and_reads_its_level(train, tmp_path):
@@ -119,11 +143,11 @@ def test_later_keys_hold_for_it_and_its_network_is_its_members(tmp_path):
     (tmp_path / "a.toml").write_text(
         'encoder = "x"\nper_level = false\n[members.b.specialists.hard]\nepochs = 3\nwarmup = 0.5\n'
     )
-    special = Recipe.load(tmp_path / "a.toml", {"epochs": 2}).parts()[1].recipe.of_route("hard")
-    assert (special.epochs, special.warmup) == (2, 0.5)
-    assert not Recipe.load(tmp_path / "a.toml", {"specialists": "none"}).parts()[1].recipe.specialists
+    special = plan_members(load_recipe(Recipe, tmp_path / "a.toml", {"epochs": 2}), [Group("all")], ["hard"])[-1]
+    assert (special.name, special.recipe.epochs, special.recipe.warmup) == ("b-hard", 2, 0.5)
+    assert not load_recipe(Recipe, tmp_path / "a.toml", {"specialists": "none"}).tables()["b"][1].specialists
     with pytest.raises(SpanscoreError, match="specialist 'hard': lora_rank must be as in the member"):
-        Recipe.load("quick", {"specialists": {"hard": {"lora_rank": 4}}})
+        load_recipe(Recipe, "quick", {"specialists": {"hard": {"lora_rank": 4}}})
 
 
 @pytest.mark.parametrize(
@@ -131,43 +155,42 @@ def test_later_keys_hold_for_it_and_its_network_is_its_members(tmp_path):
     [
         ({}, {"all", "easy", "pairs-all", "pairs-easy", "pairs-hard"}),
         ({"easy_share": 0}, {"all", "pairs-all", "pairs-hard"}),
-        ({"lora_rank": 0, "int8_training": False}, {"all"}),
         ({"members": "none", "specialists": "none"}, {"all"}),
     ],
 )
 def test_the_default_recipe_trains_what_the_users_keys_allow(keys, names):
     documents = [Document(level, str(n), ["a", "b"], [1]) for level in LEVELS for n in range(20)]
-    assert {job.name for job in plan_jobs(documents, [], Recipe.load("default", keys), "data")[0]} == names
+    recipe = load_recipe(Recipe, "default", keys)
+    assert {job.name for job in plan_jobs(split_documents(documents, [], recipe, "data"), recipe)} == names
 
 
-def test_a_built_in_specialist_is_left_out_with_a_warning_and_the_users_own_is_refused(tmp_path, caplog):
-    whole = 'extends = "default"\nlora_rank = 0\nint8_training = false\n'
-    (tmp_path / "a.toml").write_text(whole + "[members.mine]\nseed = 1\n")
-    assert not Recipe.load(tmp_path / "a.toml").specialists
-    assert "specialist 'easy' is left out" in caplog.text
-    (tmp_path / "b.toml").write_text(whole + '[specialists.hard]\nadapter_precision = "fp16"\n')
-    with pytest.raises(SpanscoreError, match="In specialist 'hard', adapter_precision"):
-        Recipe.load(tmp_path / "b.toml")
+def test_a_built_in_specialist_or_member_that_cannot_have_the_users_keys_is_an_error():
+    whole = {"lora_rank": 0, "int8_training": False}
+    with pytest.raises(
+        SpanscoreError, match=r"In specialist 'easy', adapter_precision.*specialists=none.*members=none"
+    ):
+        load_recipe(Recipe, "default", whole)
+    assert not load_recipe(Recipe, "default", whole | {"members": "none", "specialists": "none"}).lora_rank
 
 
 def test_neighbours_get_the_mean_and_further_pairs_the_bi_encoders_score(stacked):
     a, b, c, _ = document(random.Random(1), "hard")
     model = Model(stacked)
-    table = encoder_scores([[a, b, c]] * 2, ["hard", "easy"], model.manifest.members, model.member_scores)
+    table = model.pair_table(model.manifest.members, [[a, b, c]] * 2, ["hard", "easy"])
     apart = alone(stacked, "alone-all", [[a, b], [b, c], [a, c]])
-    for rows, name in zip(table.split(3), ("hard", "all"), strict=True):
-        expected = torch.full(rows.shape, 0.5).double()
-        expected[1:, 0] = torch.tensor((alone(stacked, name, [[a, b, c]]) + apart[:2]) / 2)
+    for rows, name in zip(np.split(table, 2), ("hard", "all"), strict=True):
+        expected = np.full(rows.shape, 0.5)
+        expected[1:, 0] = (alone(stacked, name, [[a, b, c]]) + apart[:2]) / 2
         expected[2, 1] = apart[2]
-        torch.testing.assert_close(rows, expected, atol=1e-5, rtol=0)
+        assert rows == pytest.approx(expected, abs=1e-5)
 
 
 def test_with_no_level_the_stackers_estimate_picks_the_specialist(stacked, monkeypatch):
     asked, original = [], Model.member_scores
 
-    def noted(self, documents, levels=None, members=None):
+    def noted(self, members, documents, levels):
         asked.append(list(levels))
-        return original(self, documents, levels, members)
+        return original(self, members, documents, levels)
 
     monkeypatch.setattr(Model, "member_scores", noted)
     pan24.score(["\n".join(document(random.Random(1), level)) for level in ("hard", "easy")], stacked)

@@ -13,16 +13,18 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import pan24
 from evaluator import evaluate
 from evaluator.pan.corpus import Document
+from pan24 import stacking
+from pan24.jobs import plan_jobs, split_documents
 from pan24.layouts.paragraphs import ParagraphLayout
 from pan24.recipe import Recipe
-from pan24.stacker import features, training
+from pan24.stacker import features
 from pan24.stacker.model import Stacker
 from pan24.stacker.stylometry import STYLE_FEATURES, stylometry
-from pan24.training import plan_jobs
 from spanscore import SpanscoreError
 from spanscore.io.files import sha256
 from spanscore.model.encoders import load_tokenizer
 from spanscore.model.network import SpanModel
+from spanscore.store.recipe_files import load_recipe
 from spanscore.store.tensors import read_tensors, write_tensors
 
 import tiny
@@ -70,6 +72,10 @@ def model(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "model")
 
 
+def first_job(documents, recipe):
+    return plan_jobs(split_documents(documents, [], recipe, "data"), recipe)[0]
+
+
 def texts_of(data, level):
     return [(data / level / f"validation/problem-{number}.txt").read_text() for number in range(15)]
 
@@ -95,7 +101,9 @@ def test_detect_reads_pairs_through_the_stacker_and_can_find_one_author(trained)
     first, second = loaded.detect("\n\n".join(shared))["segments"]
     assert (first["start"], second["start"]) == (0, len("\n\n".join(shared[:4])) + 2)
     # A boundary's score owes nothing to the rest of its document, so the false alarm rate holds at any length.
-    assert second["probability"] == pytest.approx(loaded.pair_scores([shared[3:5]])[0], abs=1e-5)
+    assert second["probability"] == pytest.approx(
+        loaded.lone_pair_scores(loaded.manifest.models[0], [shared[3:5]], stacked=True)[0], abs=1e-5
+    )
     assert loaded.detect("Too short.")["authors"] is None
 
 
@@ -132,7 +140,7 @@ def test_a_documents_scores_do_not_depend_on_the_others(data, trained, monkeypat
     assert [len(row) for row in together] == [text.count("\n") for text in texts]
     assert pan24.score(texts[:2], trained) == [[], []]
     monkeypatch.setattr("pan24.stacker.prediction._DOCUMENTS_AT_ONCE", 1)
-    monkeypatch.setattr("pan24.layouts.paragraphs._SCORED_TOGETHER", 50)
+    monkeypatch.setattr("pan24.layouts.paragraphs._PAIRS_AT_ONCE", 50)
     apart = pan24.score(texts[::-1], trained, keep_blank_lines=True)[::-1]
     assert np.concatenate(apart) == pytest.approx(np.concatenate(together), abs=1e-5)
 
@@ -142,14 +150,14 @@ def test_a_stopped_stacker_is_refused_and_resumes_to_the_same_weights(data, sett
         raise KeyboardInterrupt
 
     folder = tmp_path / "model"
-    monkeypatch.setattr(training, "mix", stop)
+    monkeypatch.setattr(stacking, "mix", stop)
     with pytest.raises(KeyboardInterrupt):
         pan24.train("default", data, folder, overrides=settings)
     monkeypatch.undo()
     for call in (lambda: pan24.score(["a\nb"], folder), lambda: pan24.bundle(folder, tmp_path / "bundle")):
         with pytest.raises(SpanscoreError, match="training has not finished"):
             call()
-    monkeypatch.setattr(training, "fit_networks", stop)
+    monkeypatch.setattr(stacking, "fit_networks", stop)
     scores = pan24.train("default", data, folder, overrides=settings)
     assert weight_hashes(folder) == weight_hashes(trained)
     assert set(scores["stacker"]["by_level"]) == {"easy", "hard"}
@@ -159,7 +167,7 @@ def test_a_stopped_stacker_is_refused_and_resumes_to_the_same_weights(data, sett
 def test_training_on_from_a_stacked_model_fits_no_network_again(data, settings, trained, tmp_path, monkeypatch):
     longer = {"overrides": settings | {"extra_epochs": 1}, "device": "cpu"}
     scores = pan24.train("default", data, tmp_path / "whole", **longer)
-    monkeypatch.delattr("pan24.stacker.training.fit_networks")
+    monkeypatch.delattr("pan24.stacking.fit_networks")
     assert pan24.train("default", data, tmp_path / "on", start_from=trained, **longer) == scores
     assert weight_hashes(tmp_path / "on") == weight_hashes(tmp_path / "whole") != weight_hashes(trained)
 
@@ -182,7 +190,7 @@ def test_the_folder_holds_no_text_or_path_and_the_audit_checks_the_stacker(data,
     assert str(encoders["bert"].parent).encode() not in content
     assert (data / "hard/train/problem-0.txt").read_text().split("\n")[0].encode() not in content
     assert {check["status"] for check in pan24.audit(model, data)["checks"]} == {"equal", "within tolerance", "counted"}
-    edit_manifest(model, lambda values: values["stage"]["scores"].update(macro_f1=0.1))
+    edit_manifest(model, lambda values: values["stacker"]["scores"].update(macro_f1=0.1))
     assert [c["name"] for c in pan24.audit(model, data)["checks"] if c["status"] == "failed"] == ["stacker: score"]
 
 
@@ -200,7 +208,7 @@ def test_a_stacker_that_reads_differently_is_caught(model):
 
 def test_the_encoder_reads_a_share_of_each_level_and_the_stacker_all():
     documents = [Document(level, str(n), ["a", "b"], [1]) for level in ("easy", "hard") for n in range(100)]
-    job = plan_jobs(documents, [], Recipe.load("default", {"easy_share": 0.25, "held_out_share": 0.2}), "data")[0][0]
+    job = first_job(documents, load_recipe(Recipe, "default", {"easy_share": 0.25, "held_out_share": 0.2}))
     assert [sum(d.level == level for d in job.training) for level in ("easy", "hard")] == [20, 80]
     parts = [*job.training, *job.skipped, *job.held_out]
     assert sorted(parts, key=documents.index) == documents
@@ -209,17 +217,17 @@ def test_the_encoder_reads_a_share_of_each_level_and_the_stacker_all():
 def test_rotating_shares_go_on_through_each_level():
     documents = [Document(level, str(n), ["a", "b"], [1]) for level in ("easy", "hard") for n in range(13)]
     keys = {"easy_share": 0.4, "held_out_share": 0.2}
-    job = plan_jobs(documents, [], Recipe.load("default", keys), "data")[0][0]
+    job = first_job(documents, load_recipe(Recipe, "default", keys))
     easy = [d for epoch in (1, 2, 3) for d in job.documents(epoch) if d.level == "easy"]
     assert job.documents(1) == job.training
     assert job.documents(3)[4:] == job.training[4:]
     assert easy == [*job.training[:4], *job.skipped, *job.training[:2]]
-    job = plan_jobs(documents, [], Recipe.load("default", keys | {"rotate_shares": False}), "data")[0][0]
+    job = first_job(documents, load_recipe(Recipe, "default", keys | {"rotate_shares": False}))
     assert job.documents(2) == job.training
 
 
 def test_training_pairs_are_those_that_the_truth_decides(encoders):
-    layout = ParagraphLayout(load_tokenizer(encoders["bert"]), Recipe.load("default"))
+    layout = ParagraphLayout(load_tokenizer(encoders["bert"]), load_recipe(Recipe, "default"))
     documents = [Document(None, "1", list("abcdz"), [0, 1, 1, 0]), Document(None, "2", list("ze"), [1])]
     (example,) = layout.for_training(documents)
     letter = dict(zip(map(tuple, layout.sequences("abcd")), "abcd", strict=True))
@@ -233,7 +241,7 @@ def test_training_pairs_are_those_that_the_truth_decides(encoders):
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_training_and_prediction_both_read_each_paragraph_alone(encoders, family):
-    recipe = Recipe.load("default", tiny.settings(encoders[family], lora_rank=0, int8_training=False))
+    recipe = load_recipe(Recipe, "default", tiny.settings(encoders[family]))
     model = SpanModel.pretrained(encoders[family], load_tokenizer(encoders[family]), recipe, 0.5).eval()
     layout, texts = ParagraphLayout(model.tokenizer, recipe), ["a lid", "the hinged cover of a box", "x"]
 
@@ -251,7 +259,7 @@ def test_training_and_prediction_both_read_each_paragraph_alone(encoders, family
     assert layout.score(model, pairs) == pytest.approx(expected, abs=1e-5)
 
 
-def test_likeness_is_the_root_of_scikit_learns_cosines():
+def test_similarity_is_the_root_of_scikit_learns_cosines():
     documents = [
         ["The cat sat down.", "A cat ran off, the cat did."],
         ["Dogs bark", "the dogs ran off", "The cat sat."],
@@ -275,7 +283,7 @@ def test_habits_tell_apostrophes_apart_and_read_any_text():
 
 @pytest.mark.parametrize("level", ["easy", "hard", "medium"])
 def test_a_lone_pair_is_read_as_of_the_medium_level(level):
-    stacker = Stacker(2, ["easy", "hard", "medium"], Recipe.load("default", {"stacker_networks": 1}))
+    stacker = Stacker(2, ["easy", "hard", "medium"], load_recipe(Recipe, "default", {"stacker_networks": 1}))
     pair = features.describe([["One text.", "Another text."]], torch.eye(2), stacker.idf)
     encoder = torch.full(pair.paired.shape, 0.5)
     before = stacker.compare(pair, encoder)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -10,7 +11,8 @@ import sys
 import pytest
 from tira import tira_cli, tira_run
 
-from pan24.tira import submission
+import pan24
+from pan24.tira import image, submission
 
 import tiny
 from helpers import edit_manifest, write_tree
@@ -53,14 +55,15 @@ def checkout(pan_model, tmp_path, monkeypatch):
 
 def test_the_printed_commands_parse_in_tiras_own_tools(run, checkout, monkeypatch):
     output = run("pan24", "tira", "--path", checkout, "-m", checkout / "models/mine").stdout
-    dry, real, build, image = (line for line in output.splitlines() if line and not line.startswith("#"))
+    dry, real, build, run_image = (line for line in output.splitlines() if line and not line.startswith("#"))
+    command = f"{DESCRIBED['command']} --fingerprint {pan24.load(checkout / 'models/mine').manifest.fingerprint()[:16]}"
     for line, dry_run in ((dry, True), (real, False)):
         parsed = parse(tira_cli, line, monkeypatch)
-        assert {key: getattr(parsed, key) for key in DESCRIBED} == DESCRIBED
+        assert {key: getattr(parsed, key) for key in DESCRIBED} == DESCRIBED | {"command": command}
         assert (parsed.path, parsed.dry_run) == (str(checkout), dry_run)
         assert parsed.build_args.endswith("--provenance=false --build-arg MODEL=models/mine")
-    parsed = parse(tira_run, image, monkeypatch)
-    assert (parsed.command, parsed.push) == (DESCRIBED["command"], "true")
+    parsed = parse(tira_run, run_image, monkeypatch)
+    assert (parsed.command, parsed.push) == (command, "true")
     assert parsed.input_dataset == f"{DESCRIBED['task']}/{DESCRIBED['dataset']}"
     assert f"MODEL=models/mine -t {parsed.image} " in build
 
@@ -95,8 +98,8 @@ def test_the_real_command_passes_both_checks(run, pan_model):
     [
         ("exit 3", 3, "exited with code 3"),
         ('pan24 -i "$inputDataset"', 3, "double quotes"),
-        ("pan24 baseline --predict 0 -i $inputDataset -o $outputDir", 3, "has 1 changes"),
-        ("pan24 baseline --predict 0 --keep-blank-lines", 2, "TIRA's format check"),
+        ("pan24 -i $inputDataset -o $outputDir", 3, "has 1 changes"),
+        ("pan24 --keep-blank-lines", 2, "TIRA's format check"),
     ],
 )
 def test_a_command_that_would_fail_on_tira_fails_the_rehearsal(run, pan_model, tmp_path, command, problems, message):
@@ -104,3 +107,27 @@ def test_a_command_that_would_fail_on_tira_fails_the_rehearsal(run, pan_model, t
     write_tree(tmp_path, {"tira.json": DESCRIBED | {"command": command}, **files})
     result = run("pan24", "tira", "--rehearse", "--path", tmp_path, "-i", tmp_path / "in", "-m", pan_model, code=1)
     assert message in result.stderr
+
+
+def test_a_rebuilt_image_runs_the_right_model_or_fails(run, checkout, monkeypatch, tmp_path):
+    printed = run("pan24", "tira", "--path", checkout, "-m", checkout / "models/mine").stdout
+    assert 'add "model": "models/mine" to tira.json' in printed
+    fingerprint = re.search(r"--fingerprint (\w+)", printed)[1]
+    flags = ["-i", tiny.PAN, "--split", "train", "-o", tmp_path / "out", "--fingerprint", fingerprint]
+    assert "is not the model" in run("pan24", *flags, code=1).stderr
+
+    write_tree(checkout, {"tira.json": DESCRIBED | {"model": "models/mine"}})
+    git(checkout, "add", "-f", ".")
+    git(checkout, "commit", "-qm", "second")
+    assert "rebuild" not in run("pan24", "tira", "--path", checkout).stdout
+    git(tmp_path, "clone", "-q", checkout, "rebuilt")
+    monkeypatch.chdir(tmp_path / "rebuilt")
+    with pytest.raises(SystemExit, match="0"):
+        image.main(str(tmp_path / "models"))
+    run("pan24", *flags, env={"PAN24_MODEL": str(tmp_path / "models/chosen")})
+
+
+def test_a_paragraph_model_is_not_ready_for_a_year_of_sentences(run, checkout):
+    flags = ["--path", checkout, "-m", checkout / "models/mine", "--year", "2026"]
+    assert "was trained on paragraphs" in run("pan24", "tira", *flags, code=1).stdout
+    assert "was trained on paragraphs" in run("pan24", "tira", "--rehearse", *flags, code=1).stderr

@@ -1,12 +1,13 @@
-import dataclasses
 import re
 
 import pytest
+from pydantic import ValidationError
 
 import pan24.recipe
 import uspppm.recipe
 from spanscore import seeding
 from spanscore.errors import SpanscoreError
+from spanscore.store.recipe_files import load_recipe
 from uspppm.blending import PAPER_WEIGHTS
 
 from tiny import ROOT
@@ -20,13 +21,13 @@ def test_every_built_in_recipe_loads_and_every_key_is_documented(kind):
     names = [path.stem for path in kind.built_in.glob("*.toml")]
     assert {"quick", "best"} <= set(names)
     for name in names:
-        recipe = kind.load(name)
+        recipe = load_recipe(kind, name)
         assert kind.from_dict(recipe.stored(), "stored") == recipe
-    assert [name for name in names + [f.name for f in dataclasses.fields(kind)] if f"`{name}`" not in manual] == []
+    assert [name for name in names + list(kind.model_fields) if f"`{name}`" not in manual] == []
 
 
 def test_the_pan_recipe_is_the_papers():
-    r = PAN.load("paper")
+    r = load_recipe(PAN, "paper")
     assert (r.max_length, r.learning_rate, r.batch_size, r.epochs, r.head_dropout, r.rdrop_alpha) == (
         512,
         1e-5,
@@ -39,7 +40,7 @@ def test_the_pan_recipe_is_the_papers():
 
 
 def test_the_patent_recipes_are_the_papers():
-    recipes = {path.stem: PATENT.load(path) for path in PATENT.built_in.glob("paper-*.toml")}
+    recipes = {path.stem: load_recipe(PATENT, path) for path in PATENT.built_in.glob("paper-*.toml")}
     for r in recipes.values():
         assert (r.max_length, r.learning_rate, r.adam_epsilon, r.max_grad_norm) == (400, 1e-5, 1e-5, 1000)
         assert (r.awp_rate, r.awp_epsilon, r.folds, r.titles) == (1e-4, 1e-2, 4, "required")
@@ -50,9 +51,9 @@ def test_the_patent_recipes_are_the_papers():
 def test_a_file_extends_another_and_overrides_win(tmp_path):
     (tmp_path / "a.toml").write_text('extends = "paper"\nepochs = 2\nseed = 3\n', encoding="utf-8-sig")
     (tmp_path / "b.toml").write_text('extends = "a.toml"\nlearning_rate = 1\n')
-    r = PAN.load(tmp_path / "b.toml", {"seed": "4", "per_level": "False", "encoder": "123"})
+    r = load_recipe(PAN, tmp_path / "b.toml", {"seed": "4", "per_level": "False", "encoder": "123"})
     assert (r.rdrop_alpha, r.epochs, r.learning_rate, r.seed, r.per_level, r.encoder) == (5, 2, 1.0, 4, False, "123")
-    with pytest.raises(dataclasses.FrozenInstanceError):
+    with pytest.raises(ValidationError, match="frozen"):
         r.epochs = 3
 
 
@@ -83,7 +84,7 @@ def test_a_file_extends_another_and_overrides_win(tmp_path):
 def test_a_bad_recipe_names_the_file_and_the_cause(tmp_path, text, message):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(SpanscoreError, match=r"mine\.toml: .*" + re.escape(message)):
-        PAN.load(tmp_path / "mine.toml")
+        load_recipe(PAN, tmp_path / "mine.toml")
 
 
 @pytest.mark.parametrize(
@@ -99,13 +100,12 @@ def test_bad_recipe_flags_are_usage_errors(run, tmp_path, flags, message):
     assert message in run("uspppm", "train", "--data", tmp_path, "-o", tmp_path / "m", *flags, code=2).stderr
 
 
-def test_a_built_in_member_that_cannot_have_the_users_keys_is_left_out(tmp_path, caplog):
+def test_a_built_in_member_that_cannot_have_the_users_keys_is_an_error(tmp_path):
     (tmp_path / "mine.toml").write_text('extends = "default"\nkeep = "best"\n')
-    assert not PATENT.load(tmp_path / "mine.toml").members
-    whole = {"lora_rank": 0, "lora_layers": 0, "adapter_precision": "fp32"}
-    assert list(PATENT.load("default", whole).members) == ["deep"]
-    assert "member 'deep' is left out, since there average_share needs" in caplog.text
-    assert list(PATENT.load("default", {"extra_epochs": 1}).members) == ["deep", "roberta"]
+    with pytest.raises(SpanscoreError, match=r"In member 'deep', average_share needs.*--set members=none"):
+        load_recipe(PATENT, tmp_path / "mine.toml")
+    assert not load_recipe(PATENT, tmp_path / "mine.toml", {"members": "none"}).members
+    assert list(load_recipe(PATENT, "default", {"extra_epochs": 1}).members) == ["deep", "roberta"]
 
 
 def test_seeds_are_sha256_of_their_purpose():

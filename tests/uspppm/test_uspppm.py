@@ -17,12 +17,12 @@ from spanscore.io import limits
 from spanscore.io.files import sha256
 from spanscore.model.batching import collate
 from spanscore.model.encoders import load_tokenizer
-from spanscore.store.blends import cross_fitted, fit_weights
+from spanscore.store.blends import cross_fitted_weights, fit_weights
 from uspppm.blending import PAPER_WEIGHTS
 from uspppm.cpc import clean_title, read_titles
+from uspppm.jobs import Dataset, plan_jobs
 from uspppm.layouts import Items, Layout
 from uspppm.recipe import Recipe
-from uspppm.training import Fold
 
 import tiny
 from helpers import edit_manifest, manifest, read_rows, tree, write_tree, write_zip
@@ -160,8 +160,8 @@ def test_the_cv_score_is_that_of_the_out_of_fold_predictions(patent_model):
 def test_a_part_of_the_anchors_trains_and_all_held_out_ones_are_scored():
     rows = read_phrases(PATENTS, labelled=True).rows
     fold_of = {anchor: number % 2 for number, anchor in enumerate(sorted({row.key.anchor for row in rows}))}
-    fold = Fold(Recipe(encoder="x", anchors=2).parts()[0], "fold-0", None, 0, rows, fold_of, {})
-    trained, scored = ({row.key.anchor for row in fold.rows_of(held_out=side).values()} for side in (False, True))
+    (job,) = plan_jobs(Dataset(rows, fold_of, {}), Recipe(encoder="x", anchors=2), [0])
+    trained, scored = ({row.key.anchor for row in own} for own in (job.training_rows, job.scored_rows().values()))
     assert [fold_of[anchor] for anchor in trained] == [1, 1]
     assert scored == {anchor for anchor, number in fold_of.items() if number == 0}
 
@@ -204,7 +204,7 @@ def test_a_fitted_blend_is_not_scored_on_what_it_was_fitted_on():
     generator = np.random.default_rng(0)
     noise, truth = generator.random((100, 60)), generator.random(100)
     assert pearsonr(noise @ fit_weights(noise, truth), truth)[0] > 0.4
-    assert pearsonr(cross_fitted(noise, truth, np.arange(100) // 2), truth)[0] < 0.2
+    assert pearsonr((noise * cross_fitted_weights(noise, truth, np.arange(100) // 2)).sum(1), truth)[0] < 0.2
 
 
 def trained(folder, encoder, only=None, **keys):
@@ -222,7 +222,7 @@ def test_a_blend_is_the_weighted_mean_and_stands_alone(run, patent_model, encode
     assert set(tree(tmp_path / "blend")) == {"manifest.json", *manifest(tmp_path / "blend")["files"]}
     assert uspppm.audit(tmp_path / "blend", PATENTS)["passed"]
     assert (
-        "not empty"
+        "lies inside the model"
         in run(
             "uspppm", "blend", patent_model, patent_model, "-o", tmp_path / "blend", "--weights", "1,1", code=1
         ).stderr

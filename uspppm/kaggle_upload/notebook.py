@@ -52,7 +52,7 @@ logging.basicConfig(format="%(message)s")
 logging.getLogger("spanscore").setLevel(logging.INFO)
 
 # "auto" tries a real operation on the GPU, and says so if it has to use the CPU.
-submission = uspppm.predict(test, ROOT / "working" / "submission.csv", model, device="auto")
+submission = uspppm.predict(test, ROOT / "working" / "submission.csv", model, device="auto", force=True)
 print(f"Verified {uspppm.verify(test, submission):,} rows in {submission}")"""
 
 

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from spanscore.arguments import checked
 from spanscore.errors import UsageError
-from spanscore.io.files import StrPath, new_folder, require_outside, sha256, write_json
+from spanscore.io.files import StrPath, sha256, write_json
+from spanscore.io.outputs import new_folder
 from spanscore.io.wheels import write_wheel
-from spanscore.store.catalogue import model_folder
 from spanscore.store.manifest import MANIFEST
 from uspppm.kaggle_upload.notebook import notebook
 from uspppm.prediction import bundle
-from uspppm.recipe import SHIPPED
 
 COMPETITION = "us-patent-phrase-to-phrase-matching"
 NOTEBOOK = "notebook/submission.ipynb"
@@ -22,6 +21,7 @@ _LENGTHS = range(6, 51 - len(_SUFFIX))
 
 
 def later_upload(folder: Path) -> str:
+    """The command that replaces a data set that exists with the one in `folder`."""
     return shlex.join(
         ["kaggle", "datasets", "version", "-p", str(folder / "dataset"), "--dir-mode", "zip", "-m", "update"]
     )
@@ -29,13 +29,19 @@ def later_upload(folder: Path) -> str:
 
 @checked
 def kaggle(output: StrPath, owner: str, model: StrPath = "default", *, name: str = "spanscore-uspppm") -> list[str]:
-    """Write `dataset/` and `notebook/` into the new folder `output`. Returns the commands that upload them."""
+    """Write an offline submission, and return the commands that upload it.
+
+    Args:
+        output: A new folder, for `dataset/` and `notebook/`.
+        owner: Your Kaggle user name.
+        model: A shipped model's name, or a model folder.
+        name: The data set's name on Kaggle.
+    """
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", owner):
         raise UsageError(f"'{owner}' is not a Kaggle user name. Give the last part of your profile's address.")
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name) or len(name) not in _LENGTHS:
         raise UsageError(f"The name '{name}' must be {_LENGTHS[0]} to {_LENGTHS[-1]} of a-z, 0-9 and single hyphens.")
     folder = Path(output)
-    require_outside(folder, model_folder(model, SHIPPED))
     with new_folder(folder) as target:
         bundle(model, target / "dataset/model")
         wheel = write_wheel(target / "dataset")

@@ -159,11 +159,8 @@ def test_passes_run_at_once_and_come_back_in_order():
 
 
 def test_a_second_start_takes_the_conversion_from_the_cache(monkeypatch, tmp_path):
-    monkeypatch.setattr(int8.hub_settings, "HF_ASSETS_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
     model, rows = tiny.ROOT / "tests/stored/format-1/uspppm-companions", [("hinged lid", "cover", "B65")]
     first = uspppm.score(rows, model, backend="int8")
     monkeypatch.setattr(int8, "quantised", None)
     assert uspppm.score(rows, model, backend="int8") == first
-    next(tmp_path.rglob("*.safetensors")).write_bytes(b"cut")
-    with pytest.raises(SpanscoreError, match="Delete it"):
-        uspppm.score(rows, model, backend="int8")

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spanscore.errors import SpanscoreError
-from spanscore.io.files import new_folder, write_text
+from spanscore.io.files import write_text
+from spanscore.io.outputs import new_folder
 from spanscore.io.sources import open_source
 from spanscore.io.text import decode
 

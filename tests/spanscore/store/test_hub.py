@@ -15,6 +15,7 @@ from huggingface_hub import constants
 from pan24.recipe import Recipe
 from spanscore import SpanscoreError
 from spanscore.store import hub
+from spanscore.store.recipe_files import load_recipe
 
 import tiny
 from helpers import tree, write_tree
@@ -43,8 +44,8 @@ def test_a_download_that_broke_off_says_what_it_lacks(snapshot):
 
 
 def test_another_encoder_drops_the_pinned_revision():
-    assert len(Recipe.load("paper").encoder_revision) == 40
-    assert Recipe.load("paper", {"encoder": "other"}).encoder_revision == ""
+    assert len(load_recipe(Recipe, "paper").encoder_revision) == 40
+    assert load_recipe(Recipe, "paper", {"encoder": "other"}).encoder_revision == ""
 
 
 def fetched(files, first_answer, cache):

@@ -46,10 +46,10 @@ def test_stored_models_score_as_they_did_when_written(release):
 
 def test_the_manifest_and_the_card_record_the_run(patent_model):
     values = manifest(patent_model)
-    assert (values["format_version"], values["task"], values["seed"]) == (1, "uspppm", 0)
+    assert (values["format_version"], values["task"], values["seed"]) == (2, "uspppm", 0)
     assert set(values["data"]) == {"train", "titles", "folds", "encoder"}
     assert {"torch", "transformers", "tokenizers"} <= set(values["versions"])
-    assert f"| cv | {values['scores']['cv']:.4f} |" in (patent_model / "README.md").read_text()
+    assert f"| CV | {values['scores']['cv']:.4f} |" in (patent_model / "README.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_the_manifest_and_the_card_record_the_run(patent_model):
         (lambda m: (m / "manifest.json").write_text("[]"), "damaged"),
         (lambda m: (m / "fold-1/head.safetensors").unlink(), "fold-1/head.safetensors: missing"),
         (lambda m: (m / "fold-0/model.safetensors").write_bytes(b"half"), "differs from its recorded hash"),
-        (lambda m: edit_manifest(m, lambda v: v.update(format_version=2)), "Upgrade spanscore"),
+        (lambda m: edit_manifest(m, lambda v: v.update(format_version=3)), "Upgrade spanscore"),
         (lambda m: edit_manifest(m, lambda v: v.pop("files")), "differs from its recorded hash"),
         (lambda m: edit_manifest(m, lambda v: v["members"][0].update(weight=-1)), "positive weight"),
         (lambda m: edit_manifest(m, lambda v: v["members"][0].update(name="../x")), "not a plain path"),

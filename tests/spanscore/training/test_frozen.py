@@ -1,5 +1,7 @@
 """LoRA training with 8-bit and bf16 products, against peft's float32."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from accelerate import Accelerator
@@ -7,10 +9,11 @@ from accelerate import Accelerator
 import uspppm
 from spanscore.inference.prediction import score
 from spanscore.model.lora import adapted_maps
+from spanscore.plan import Group, plan_members
 from spanscore.training import frozen
 from spanscore.training import int8 as int8_training
 from spanscore.training.jobs import RunOptions
-from spanscore.training.loop import fit
+from spanscore.training.loop import Fitting
 from spanscore.training.step import TrainStep
 
 import tiny
@@ -96,7 +99,7 @@ def test_a_resumed_run_gives_the_same_bytes(encoders, tmp_path, monkeypatch):
 def test_other_hardware_says_that_it_trains_in_floats(encoders, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(int8_training, "is_fast_on", lambda device: False)
     assert train(tmp_path / "a", encoders["bert"], int8_training=True) == train(tmp_path / "b", encoders["bert"])
-    assert "trains in floating point" in caplog.text
+    assert "so it is not used here" in caplog.text
 
 
 @pytest.mark.parametrize(("keep", "expected"), [("last", [True, False]), ("best", [False, False])])
@@ -112,6 +115,7 @@ def test_an_epoch_that_may_be_kept_is_scored_in_float32(encoders, tmp_path, keep
         assert scores == pytest.approx(exact, abs=0.02)
         found.append(bool((scores != exact).any()))
 
-    given = {"accelerator": Accelerator(), "options": RunOptions(), "origin": {}}
-    fit(model, lambda epoch: examples, validate, name="all", work=tmp_path, **given)
+    (spec,) = plan_members(model.recipe, [Group("all")])
+    job = SimpleNamespace(name="all", spec=spec, recipe=spec.recipe, examples=lambda *_: examples, validate=validate)
+    Fitting(model, job, tmp_path, Accelerator(), RunOptions(), {"hardware": {}, "commit": None}).fit()
     assert found == expected

@@ -1,4 +1,4 @@
-"""Runs in several legs, fine-tuning and distillation."""
+"""Resumed runs, fine-tuning and distillation."""
 
 import importlib
 import json
@@ -123,7 +123,10 @@ def test_a_stacked_model_is_fine_tuned(run, tmp_path, flat):
         "pan24", "train", "--init", parent, "--data", data, "-o", tmp_path / "child", "--set", "learning_rate=1e-12"
     ).stdout
     assert [line.split(":")[0] for line in printed.splitlines()[:3]] == ["before", "all", "stacker"]
-    before, after = (pan24.load(model).member_scores([TEXT.split("\n")]) for model in (parent, tmp_path / "child"))
+    before, after = (
+        model.member_scores(model.manifest.members, [TEXT.split("\n")], [None])
+        for model in map(pan24.load, (parent, tmp_path / "child"))
+    )
     assert after == pytest.approx(before, abs=1e-4)
     found = statuses(pan24.audit(tmp_path / "child", data))
     assert "failed" not in found.values()
@@ -164,9 +167,9 @@ def test_a_pan_student_of_two_members_is_retrained_by_the_audit(encoders, tmp_pa
 
 @pytest.mark.parametrize("task", [pan24, uspppm])
 def test_a_teacher_stops_in_time_and_scores_nothing_twice(encoders, tmp_path, monkeypatch, task):
-    lessons, asked = importlib.import_module(f"{task.__name__}.distillation").Lessons, []
-    score = lessons._score
-    monkeypatch.setattr(lessons, "_score", lambda self, inputs: asked.extend(inputs) or score(self, inputs))
+    teacher_class, asked = importlib.import_module(f"{task.__name__}.distillation").Teacher, []
+    score = teacher_class._score
+    monkeypatch.setattr(teacher_class, "_score", lambda self, inputs: asked.extend(inputs) or score(self, inputs))
     monkeypatch.setattr("spanscore.training.teacher._PART", 2)
     keys = tiny.settings(encoders["bert"], teacher_copies=1, **({"per_level": False} if task is pan24 else {}))
     data, more = (tiny.PAN, {}) if task is pan24 else (PATENTS, {"folds": [0]})
@@ -210,7 +213,7 @@ def test_a_finished_member_and_its_stacker_are_reused(encoders, tmp_path, monkey
     for part in (["stacker"], ["all"], []):
         pan24.train("quick", tiny.PAN, tmp_path / "apart", overrides=keys, members=part)
     monkeypatch.setattr(TrainStep, "step", None)
-    monkeypatch.setattr("pan24.stacker.training.mix", None)
+    monkeypatch.setattr("pan24.stacking.mix", None)
     pan24.train("quick", tiny.PAN, tmp_path / "again", overrides=keys, reuse=[tmp_path / "whole"])
     assert weight_hashes(tmp_path / "whole") == weight_hashes(tmp_path / "apart") == weight_hashes(tmp_path / "again")
 

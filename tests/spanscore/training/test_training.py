@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 
 import pan24
 import uspppm
-from pan24.training import Level
+from pan24.jobs import LevelJob
 from spanscore.errors import SpanscoreError
 from spanscore.io.locks import locked
 from spanscore.store import tensors
@@ -41,6 +41,10 @@ def command(folder, encoder, *launcher, fold=0, **keys):
     ]  # fmt: skip
 
 
+def without_locks(folder):
+    return {name for name in tree(folder) if not name.endswith(".lock")}
+
+
 def interrupt_at(monkeypatch, step):
     original, calls = TrainStep.step, []
 
@@ -61,8 +65,7 @@ def test_a_moved_model_predicts_what_it_did_in_training(encoders, tmp_path, fami
     train(tmp_path / "model", encoder, lora_rank=rank, learning_rate=0.01, epochs=2, **EVERYTHING)
     shutil.rmtree(encoder)
     moved = (tmp_path / "model").rename(tmp_path / "moved")
-    assert set(tree(moved)) == {"manifest.json", *manifest(moved)["files"]}
-    assert not (moved / ".work").exists()
+    assert without_locks(moved) == {"manifest.json", *manifest(moved)["files"]}
     assert not any(str(tmp_path).encode() in content for content in tree(moved).values())
     predicted = {
         row["id"]: row["score"] for row in read_rows(uspppm.predict(PATENTS / "train.csv", tmp_path / "out", moved))
@@ -130,7 +133,7 @@ def test_a_run_killed_at_a_random_moment_gives_the_same_bytes(encoders, tmp_path
     assert not manifest(folder)["members"]
     train(folder, encoders["bert"], **keys)
     assert weight_hashes(folder) == weight_hashes(tmp_path / "whole")
-    assert not (folder / ".work").exists()
+    assert without_locks(folder) == {"manifest.json", *manifest(folder)["files"]}
 
 
 def test_a_full_disk_spoils_no_checkpoint(encoders, tmp_path, monkeypatch):
@@ -167,7 +170,7 @@ def test_the_best_epoch_is_kept_across_a_resume(encoders, tmp_path, monkeypatch,
         overrides = tiny.settings(encoders["roberta"], epochs=3)
         return pan24.train("paper", PAN, tmp_path, level="hard", overrides=overrides, device="cpu")
 
-    monkeypatch.setattr(Level, "validate", validate)
+    monkeypatch.setattr(LevelJob, "validate", validate)
     if stop:
         interrupt_at(monkeypatch, stop)
         with pytest.raises(KeyboardInterrupt):
@@ -223,7 +226,7 @@ def test_folds_train_side_by_side_into_one_folder(encoders, tmp_path, patent_mod
     assert [job.wait() for job in jobs] == [0, 0]
     assert weight_hashes(tmp_path) == weight_hashes(patent_model)
     assert manifest(tmp_path)["scores"] == manifest(patent_model)["scores"]
-    assert set(tree(tmp_path)) == {"manifest.json", *manifest(tmp_path)["files"]}
+    assert without_locks(tmp_path) == {"manifest.json", *manifest(tmp_path)["files"]}
 
 
 def test_two_processes_make_the_updates_of_one(encoders, tmp_path):

@@ -1,0 +1,170 @@
+"""Studies of `detect` on documents that are composed from the prose corpus and from PAN 2024."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import roc_auc_score
+
+import pan24
+from benchmarks.processes import run_measured
+from evaluator.pan.corpus import Document, read_corpus
+from evaluator.report.summary import Grid
+from pan24.composition.corpus import Source, read_sources
+from pan24.detection.methods import Passages
+from pan24.passages.cases import Corpus
+from pan24.passages.detector import KNOWN, Detector
+from pan24.passages.fitting import fit_detector
+from pan24.passages.rates import EXACT, FEWEST_WORDS, rates_by_genre
+from pan24.passages.segmenting import Findings
+from pan24.recipe import Recipe
+from spanscore.io.sources import open_source
+from spanscore.store.recipe_files import load_recipe
+
+_RATE = 0.05
+_NAMES = {"pan": "Reddit"}
+# For each model that lacks a genre: its training documents of each other genre, and the documents that it is tried on.
+_FEWER_DOCUMENTS = 600
+_KNOWN_WORDS, _QUESTIONED_WORDS, _KNOWN_CASES = (500, 2000), 500, 150
+
+
+def _composed(data: Path, folder: Path, split: str, **options: Any) -> list[Document]:
+    if not folder.exists():
+        pan24.compose([data / "prose", data / "pan24"], folder, difficulty="hard", **options)
+    with open_source(folder) as entries:
+        return read_corpus(entries, folder, split=split, level=None)
+
+
+def _shipped() -> Detector:
+    detector = pan24.load("prose").detector
+    assert detector is not None
+    return detector
+
+
+def _rates(detector: Detector, documents: Sequence[Document], rate: float = _RATE) -> dict[str, dict[str, float]]:
+    return rates_by_genre(documents, Passages("", None, rate, detector).find([d.paragraphs for d in documents]))
+
+
+def _genre(document: Document) -> str:
+    return document.origin["genre"] if document.origin else ""
+
+
+def _cosine_baseline(training: Sequence[Document], documents: Sequence[Document]) -> dict[str, dict[str, float]]:
+    """A change at the least similar neighbours, if 95% of the genre's one-author texts have none so low."""
+    alone = [d for d in training if not any(d.changes)]
+    alone = [d for d in alone if _genre(d) == "pan" or len(" ".join(d.paragraphs).split()) >= FEWEST_WORDS]
+    vectoriser = TfidfVectorizer(sublinear_tf=True, analyzer="char", ngram_range=(4, 4), lowercase=False)
+    vectoriser.fit(line for document in alone[::10] for line in document.paragraphs)
+
+    def cosines(document: Document) -> Any:
+        vectors = vectoriser.transform(document.paragraphs)
+        return np.asarray(vectors[1:].multiply(vectors[:-1]).sum(1)).ravel()
+
+    least = defaultdict(list)
+    for document in alone[::3]:
+        least[_genre(document)].append(cosines(document).min())
+    found = []
+    for document in documents:
+        own = cosines(document)
+        changes = [int(own.argmin())] if own.min() < np.quantile(least[_genre(document)], _RATE) else []
+        found.append(Findings(None, 1 - own, None, changes, []))
+    return rates_by_genre(documents, found)
+
+
+def _share(rates: Mapping[str, float], *names: str) -> str:
+    return next((f"{rates[name]:.1%}" for name in names if name in rates), "")
+
+
+def detection(data: Path, runs: Path) -> Grid:
+    """`prose` on composed validation documents, whose second author is the nearest in subject."""
+    documents, detector = _composed(data, runs / "composed", "validation", documents=4000), _shipped()
+    rates = _rates(detector, documents)
+    of_works = _rates(detector, _composed(data, runs / "works", "validation", documents=400, kinds=["works"]))
+    baseline = _cosine_baseline(_composed(data, runs / "composed", "train"), documents)
+    header = ["False alarms", "Joins found", "Exact place", "Inserts found", "Returns found", "Two works of one author"]
+    grid = [["Genre", *header, "Cosine baseline: joins found"]]
+    for genre, own in rates.items():
+        shares = [_share(own, "false alarms"), _share(own, "joins found", "found")]
+        shares += [_share(own, name) for name in (EXACT, "inserts found", "returns found")]
+        shares += [_share(of_works.get(genre, {}), "two works taken for two authors")]
+        grid.append([_NAMES.get(genre, genre), *shares, _share(baseline[genre], "joins found", "found")])
+    return grid
+
+
+def genres(data: Path, runs: Path) -> Grid:
+    """Each genre's training documents under a smaller detector that was trained and calibrated on the other genres."""
+    documents = _composed(data, runs / "fewer", "train", documents=_FEWER_DOCUMENTS)
+    recipe = load_recipe(Recipe, "prose", {"detector_known_cases": 0})
+    grid = [["Genre left out", "False alarms", "Joins found", "Exact place"]]
+    for genre in sorted(set(map(_genre, documents)) - {"pan"}):
+        detector = fit_detector(Corpus([d for d in documents if _genre(d) != genre], recipe.seed), recipe, ["en"])
+        rates = _rates(detector, [d for d in documents if _genre(d) == genre])[genre]
+        grid.append([genre, *(_share(rates, name) for name in ("false alarms", "joins found", EXACT))])
+    return grid
+
+
+def _validation_texts(data: Path) -> list[Source]:
+    with open_source(data / "prose") as entries:
+        return [source for source in read_sources(entries, data / "prose") if source.split == "validation"]
+
+
+def _first_words(sources: Sequence[Source], words: int) -> list[str]:
+    """Whole paragraphs of `sources`, until they have so many `words`."""
+    lines = [line for source in sources for line in source.paragraphs]
+    return lines[: int(np.searchsorted(np.cumsum([len(line.split()) for line in lines]), words)) + 1]
+
+
+def known(data: Path, runs: Path) -> Grid:
+    """The AUC of `--known` for 500 words by the known author, from another work, against 500 by another author."""
+    detector, generator = _shipped(), np.random.default_rng(0)
+    texts: dict[str, dict[str, list[Source]]] = defaultdict(lambda: defaultdict(list))
+    for source in _validation_texts(data):
+        texts[source.genre][source.author].append(source)
+    grid = [["Genre", "Authors", *(f"{words:,} known words{s}" for words in _KNOWN_WORDS for s in ("", ": cosine"))]]
+    for genre, authors in sorted(texts.items()):
+        cases = []
+        for author, own in authors.items():
+            for questioned in own:
+                others = [source for source in own if source.work != questioned.work]
+                if sum(len(line.split()) for source in others for line in source.paragraphs) >= max(_KNOWN_WORDS):
+                    cases.append((author, questioned, others))
+        if not cases:
+            continue
+        lines = (line for own in authors.values() for source in own for line in source.paragraphs[:5])
+        vectoriser = TfidfVectorizer(sublinear_tf=True, analyzer="char", ngram_range=(4, 4), lowercase=False).fit(lines)
+        scores = defaultdict(list)
+        for author, questioned, others in (cases[n] for n in generator.integers(len(cases), size=_KNOWN_CASES)):
+            stranger = authors[str(generator.choice([other for other in authors if other != author]))]
+            others = [others[n] for n in generator.permutation(len(others))]
+            for source in (questioned, stranger[generator.integers(len(stranger))]):
+                for words in _KNOWN_WORDS:
+                    first, second = _first_words(others, words), _first_words([source], _QUESTIONED_WORDS)
+                    counts, rows = detector.vocabulary.count(first + second), range(len(first) + len(second))
+                    scores[words, "ours"].append(
+                        detector.log_odds(KNOWN, counts, rows[: len(first)], rows[len(first) :])
+                    )
+                    vectors = vectoriser.transform([" ".join(first), " ".join(second)])
+                    scores[words, "cosine"].append(-vectors[0].multiply(vectors[1]).sum())
+        areas = (f"{roc_auc_score([0, 1] * _KNOWN_CASES, own):.3f}" for own in scores.values())
+        grid.append([genre, str(len({case[0] for case in cases})), *areas])
+    return grid
+
+
+def detection_speed(data: Path, runs: Path) -> Grid:
+    """The whole command, start-up included, on school essays and on passages of novels that are strung together."""
+    texts = _validation_texts(data)
+    essays, novels = ([source for source in texts if source.genre == genre] for genre in ("essays", "fiction"))
+    inputs = {"100 essays": [source.paragraphs for source in essays[:100]]}
+    inputs |= {f"A book of {words:,} words": [tuple(_first_words(novels, words))] for words in (100_000, 200_000)}
+    grid = [["Input", "Seconds", "Peak memory, MB"]]
+    for label, documents in inputs.items():
+        (folder := runs / label).mkdir(parents=True, exist_ok=True)
+        for number, lines in enumerate(documents):
+            (folder / f"{number}.txt").write_text("\n\n".join(lines), encoding="utf-8")
+        cost = run_measured([sys.executable, "-m", "pan24", "detect", str(folder.resolve()), "--json"], Path.cwd())
+        grid.append([label, f"{cost.seconds:.1f}", f"{cost.megabytes:,.0f}"])
+    return grid

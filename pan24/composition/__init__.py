@@ -1,0 +1,1 @@
+"""Labelled documents in PAN's layout, made from texts by known authors."""
