@@ -3,7 +3,7 @@ BIN := .venv/bin
 PAN24_MODEL ?= default
 USPPPM_MODEL ?= default
 
-.PHONY: demo test lint containers notebook gpu
+.PHONY: demo test lint containers notebook floors gpu
 
 .venv/.ready: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -37,6 +37,9 @@ gpu: .venv/.dev
 	runs/peers/bin/pip install --quiet $$(grep '^torch==' requirements.txt) -r benchmarks/speed/requirements.txt
 	$(BIN)/python -m benchmarks.results rerun speed-gpu --record
 	$(BIN)/python -m benchmarks.results docs
+
+floors: .venv/.ready
+	$(BIN)/python -m rehearsals.floors
 
 containers: .venv/.ready
 	$(BIN)/python -m rehearsals.containers --pan24-model $(PAN24_MODEL) --uspppm-model $(USPPPM_MODEL)

@@ -1,7 +1,6 @@
 """Studies of `detect` on documents that are composed from the prose corpus and from PAN 2024."""
 
-import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 
 import pan24
-from benchmarks.processes import run_measured
+from evaluator.pan import corpus
 from evaluator.pan.corpus import Document, read_corpus
+from evaluator.pan.layout import LEVELS
+from evaluator.pan.repeats import BOILERPLATE_DOCUMENTS
 from evaluator.report.summary import Grid
 from pan24.composition.corpus import Source, read_sources
 from pan24.detection.methods import Passages
@@ -26,7 +27,7 @@ from spanscore.io.sources import open_source
 from spanscore.store.recipe_files import load_recipe
 
 _RATE = 0.05
-_NAMES = {"pan": "Reddit"}
+_REDDIT_DOCUMENTS = 300
 # For each model that lacks a genre: its training documents of each other genre, and the documents that it is tried on.
 _FEWER_DOCUMENTS = 600
 _KNOWN_WORDS, _QUESTIONED_WORDS, _KNOWN_CASES = (500, 2000), 500, 150
@@ -56,7 +57,7 @@ def _genre(document: Document) -> str:
 def _cosine_baseline(training: Sequence[Document], documents: Sequence[Document]) -> dict[str, dict[str, float]]:
     """A change at the least similar neighbours, if 95% of the genre's one-author texts have none so low."""
     alone = [d for d in training if not any(d.changes)]
-    alone = [d for d in alone if _genre(d) == "pan" or len(" ".join(d.paragraphs).split()) >= FEWEST_WORDS]
+    alone = [d for d in alone if len(" ".join(d.paragraphs).split()) >= FEWEST_WORDS]
     vectoriser = TfidfVectorizer(sublinear_tf=True, analyzer="char", ngram_range=(4, 4), lowercase=False)
     vectoriser.fit(line for document in alone[::10] for line in document.paragraphs)
 
@@ -75,23 +76,40 @@ def _cosine_baseline(training: Sequence[Document], documents: Sequence[Document]
     return rates_by_genre(documents, found)
 
 
-def _share(rates: Mapping[str, float], *names: str) -> str:
-    return next((f"{rates[name]:.1%}" for name in names if name in rates), "")
+def _share(rates: Mapping[str, float], name: str) -> str:
+    return f"{rates[name]:.1%}" if name in rates else ""
 
 
 def detection(data: Path, runs: Path) -> Grid:
     """`prose` on composed validation documents, whose second author is the nearest in subject."""
     documents, detector = _composed(data, runs / "composed", "validation", documents=4000), _shipped()
+    documents = [document for document in documents if _genre(document) != "pan"]
     rates = _rates(detector, documents)
     of_works = _rates(detector, _composed(data, runs / "works", "validation", documents=400, kinds=["works"]))
     baseline = _cosine_baseline(_composed(data, runs / "composed", "train"), documents)
     header = ["False alarms", "Joins found", "Exact place", "Inserts found", "Returns found", "Two works of one author"]
     grid = [["Genre", *header, "Cosine baseline: joins found"]]
     for genre, own in rates.items():
-        shares = [_share(own, "false alarms"), _share(own, "joins found", "found")]
+        shares = [_share(own, "false alarms"), _share(own, "joins found")]
         shares += [_share(own, name) for name in (EXACT, "inserts found", "returns found")]
         shares += [_share(of_works.get(genre, {}), "two works taken for two authors")]
-        grid.append([_NAMES.get(genre, genre), *shares, _share(baseline[genre], "joins found", "found")])
+        grid.append([genre, *shares, _share(baseline[genre], "joins found")])
+    return grid
+
+
+def reddit(data: Path, runs: Path) -> Grid:
+    """`prose` on PAN 2024's validation split: whole documents, and runs of three paragraphs or more by one author."""
+    with open_source(data / "pan24") as entries:
+        documents, detector = read_corpus(entries, data / "pan24", split="validation", level=None), _shipped()
+    uses = Counter(line for document in documents for line in document.paragraphs)
+    method, grid = Passages("", None, _RATE, detector), [["Reddit", "One author: texts", "False alarms", "Found"]]
+    for level in LEVELS:
+        own = [document for document in documents if document.level == level]
+        alone = [run for d in own for run in corpus.runs(d.paragraphs, d.changes) if len(run) >= 3]
+        alone = [run for run in alone if max(uses[line] for line in run) < BOILERPLATE_DOCUMENTS]
+        several = [document.paragraphs for document in own[:_REDDIT_DOCUMENTS]]
+        shares = (np.mean([bool(found.changes) for found in method.find(texts)]) for texts in (alone, several))
+        grid.append([level, str(len(alone)), *(f"{share:.1%}" for share in shares)])
     return grid
 
 
@@ -107,12 +125,12 @@ def genres(data: Path, runs: Path) -> Grid:
     return grid
 
 
-def _validation_texts(data: Path) -> list[Source]:
+def validation_texts(data: Path) -> list[Source]:
     with open_source(data / "prose") as entries:
         return [source for source in read_sources(entries, data / "prose") if source.split == "validation"]
 
 
-def _first_words(sources: Sequence[Source], words: int) -> list[str]:
+def first_words(sources: Sequence[Source], words: int) -> list[str]:
     """Whole paragraphs of `sources`, until they have so many `words`."""
     lines = [line for source in sources for line in source.paragraphs]
     return lines[: int(np.searchsorted(np.cumsum([len(line.split()) for line in lines]), words)) + 1]
@@ -122,7 +140,7 @@ def known(data: Path, runs: Path) -> Grid:
     """The AUC of `--known` for 500 words by the known author, from another work, against 500 by another author."""
     detector, generator = _shipped(), np.random.default_rng(0)
     texts: dict[str, dict[str, list[Source]]] = defaultdict(lambda: defaultdict(list))
-    for source in _validation_texts(data):
+    for source in validation_texts(data):
         texts[source.genre][source.author].append(source)
     grid = [["Genre", "Authors", *(f"{words:,} known words{s}" for words in _KNOWN_WORDS for s in ("", ": cosine"))]]
     for genre, authors in sorted(texts.items()):
@@ -142,7 +160,7 @@ def known(data: Path, runs: Path) -> Grid:
             others = [others[n] for n in generator.permutation(len(others))]
             for source in (questioned, stranger[generator.integers(len(stranger))]):
                 for words in _KNOWN_WORDS:
-                    first, second = _first_words(others, words), _first_words([source], _QUESTIONED_WORDS)
+                    first, second = first_words(others, words), first_words([source], _QUESTIONED_WORDS)
                     counts, rows = detector.vocabulary.count(first + second), range(len(first) + len(second))
                     scores[words, "ours"].append(
                         detector.log_odds(KNOWN, counts, rows[: len(first)], rows[len(first) :])
@@ -151,20 +169,4 @@ def known(data: Path, runs: Path) -> Grid:
                     scores[words, "cosine"].append(-vectors[0].multiply(vectors[1]).sum())
         areas = (f"{roc_auc_score([0, 1] * _KNOWN_CASES, own):.3f}" for own in scores.values())
         grid.append([genre, str(len({case[0] for case in cases})), *areas])
-    return grid
-
-
-def detection_speed(data: Path, runs: Path) -> Grid:
-    """The whole command, start-up included, on school essays and on passages of novels that are strung together."""
-    texts = _validation_texts(data)
-    essays, novels = ([source for source in texts if source.genre == genre] for genre in ("essays", "fiction"))
-    inputs = {"100 essays": [source.paragraphs for source in essays[:100]]}
-    inputs |= {f"A book of {words:,} words": [tuple(_first_words(novels, words))] for words in (100_000, 200_000)}
-    grid = [["Input", "Seconds", "Peak memory, MB"]]
-    for label, documents in inputs.items():
-        (folder := runs / label).mkdir(parents=True, exist_ok=True)
-        for number, lines in enumerate(documents):
-            (folder / f"{number}.txt").write_text("\n\n".join(lines), encoding="utf-8")
-        cost = run_measured([sys.executable, "-m", "pan24", "detect", str(folder.resolve()), "--json"], Path.cwd())
-        grid.append([label, f"{cost.seconds:.1f}", f"{cost.megabytes:,.0f}"])
     return grid

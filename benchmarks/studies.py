@@ -13,7 +13,7 @@ from scipy.stats import ttest_1samp
 from sklearn.metrics import ndcg_score
 
 import uspppm
-from benchmarks.detection import detection, detection_speed, genres, known
+from benchmarks.detection import detection, genres, known, reddit
 from evaluator.patents.phrases import read_phrases
 from evaluator.report.summary import Grid
 from spanscore import cli
@@ -53,7 +53,7 @@ def ranking(data: Path, runs: Path) -> Grid:
 
 
 STUDIES: dict[str, Callable[[Path, Path], Grid]] = {
-    study.__name__.replace("_", "-"): study for study in (detection, genres, known, detection_speed, ranking)
+    study.__name__: study for study in (detection, reddit, genres, known, ranking)
 }
 
 

@@ -9,6 +9,7 @@ from benchmarks.experiments import Row
 from evaluator.report.summary import Grid, markdown_table, with_interval
 from spanscore.io.text import figure
 
+_STRICTEST_SLICE = "without training text"
 _BLOCK = re.compile(r"(<!-- (models|results): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -27,8 +28,8 @@ def _scores(row: Row) -> Grid:
     grid = [[row["split"], *("Pearson r" if name == "pearson" else f"F1 {name}" for name in names), "Training"]]
     for described, system in zip(row["systems"], measured["systems"], strict=True):
         grid.append([described["label"], *(with_interval(system, name) for name in names), _training(system)])
-        for label, values in system.get("slices", {}).items():
-            grid.append([f"The same, {label}", *(figure(values[name]["score"]) for name in names), ""])
+        if values := system.get("slices", {}).get(_STRICTEST_SLICE):
+            grid.append([f"The same, {_STRICTEST_SLICE}", *(figure(values[name]["score"]) for name in names), ""])
     for label, scores in measured["baselines"].items():
         if None not in scores.values():
             grid.append([f"Baseline: {label}", *map(figure, scores.values()), ""])
@@ -36,13 +37,13 @@ def _scores(row: Row) -> Grid:
     return grid if any(line[-1] for line in grid[1:]) else [line[:-1] for line in grid]
 
 
-def _tests(row: Row) -> Grid:
+def _tests(row: Row) -> str:
     labels = [system["label"] for system in row["systems"]]
-    grid = [["Level", "A", "B", "A - B", "p (Holm)"]]
-    for test in row["measured"]["comparisons"]:
-        systems = labels[test["first"]], labels[test["second"]]
-        grid.append([test["score"], *systems, figure(test["difference"]), figure(test["p_holm"])])
-    return grid if len({line[0] for line in grid[1:]}) > 1 else [line[1:] for line in grid]
+    tests = (
+        f"{labels[test['first']]} against {labels[test['second']]}, {figure(test['p_holm'])}"
+        for test in row["measured"]["comparisons"]
+    )
+    return f"p, with Holm's correction: {'; '.join(tests)}."
 
 
 def _machine(hardware: Mapping[str, Any]) -> str:
@@ -55,13 +56,10 @@ def section(name: str, row: Row) -> str:
     if not (measured := row.get("measured")):
         parts, note = ["This has not been run."], ""
     elif "table" in measured:
-        parts, note = (
-            [markdown_table(measured["table"])],
-            f"{_machine(measured['hardware'])}; commit {measured['commit'][:7]}",
-        )
+        parts, note = [markdown_table(measured["table"])], _machine(measured["hardware"])
     else:
         parts, note = [markdown_table(_scores(row))], f"Signature: `{measured['signature']}`"
-        parts += [markdown_table(_tests(row))] if "comparisons" in measured else []
+        parts += [_tests(row)] if "comparisons" in measured else []
     commands = "\n".join(re.sub("^benchmarks", "python -m benchmarks", command) for command in row["commands"])
     details = [
         f"<details><summary>The commands of <code>{name}</code></summary>",
@@ -72,15 +70,24 @@ def section(name: str, row: Row) -> str:
     return "\n\n".join(filter(None, [*parts, *details]))
 
 
+def _headline(row: Row) -> str:
+    """A shipped model's scores or, if its row is a table by genre, the range of one column."""
+    if "table" in row["measured"]:
+        (header, *lines), name = row["measured"]["table"], row["shipped"]["column"]
+        shares = sorted((line[header.index(name)] for line in lines), key=lambda share: float(share.rstrip("%")))
+        return f"{name}: {shares[0]} to {shares[-1]} by genre (composed validation documents)"
+    scores = row["measured"]["systems"][0]["scores"]
+    values = " / ".join(figure(value, 3) for value in scores.values())
+    return f"{'r' if 'pearson' in scores else 'F1'} {values} ({row['split']})"
+
+
 def catalogues(rows: Mapping[str, Row]) -> dict[str, dict[str, dict[str, str]]]:
     """For each task, what `TASK models` says of each model that has a row with `shipped`."""
     found: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
     for row in rows.values():
         if shipped := row.get("shipped"):
-            scores = row["measured"]["systems"][0]["scores"]
-            values = " / ".join(figure(value, 3) for value in scores.values())
             entry = found[shipped["task"]][shipped["name"]] = {key: shipped[key] for key in ("about", "download")}
-            entry["scores"] = f"{'r' if 'pearson' in scores else 'F1'} {values} ({row['split']})"
+            entry["scores"] = _headline(row)
             if benchmark := shipped.get("speed"):
                 measured = rows[benchmark["row"]]["measured"]
                 (line,) = (line for line in measured["table"] if line[1] == benchmark["tool"])

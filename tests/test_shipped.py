@@ -20,20 +20,24 @@ PATENTS = tiny.EXAMPLES / "uspppm"
 
 @pytest.mark.parametrize(
     ("task", "name"),
-    [(pan24, "default"), (pan24, "fast"), (pan24, "sentences"), (uspppm, "default"), (uspppm, "fast")],
+    [
+        *((pan24, name) for name in ("default", "fast", "sentences", "fiction", "prose")),
+        *((uspppm, name) for name in ("default", "fast")),
+    ],
 )
 def test_the_model_is_whole_small_listed_and_from_its_recipe(run, task, name):
     listed = run(task.__name__, "models").stdout.split(f"{name}: ")[1].splitlines()[:4]
-    assert re.fullmatch(r"  scores  .*0\.\d{3}.*", listed[2])
+    assert re.fullmatch(r"  scores  .*(0\.\d{3}|\d%).*", listed[2])
     assert re.fullmatch(r"  speed   [\d,.]+ \w+ a second.*", listed[3])
     folder, recipe = task.recipe.SHIPPED / name, task.recipe.Recipe
     manifest = open_model(folder, task.recipe.TASK)
     checks = [*file_checks(folder, manifest), *recipe_checks(folder, manifest, recipe)]
     assert [check.status for check in checks] == ["equal", "equal"]
     assert sum((folder / name).stat().st_size for name in manifest.files) < 45e6
-    assert all(part.key and part.seen_complete for part in manifest.parts)
+    assert all(member.key for member in manifest.members)
+    assert all(part.seen_complete for part in manifest.parts)
     built_in = load_recipe(recipe, name)
-    revisions = {own.encoder_revision for _, own in built_in.tables().values()}
+    revisions = {own.encoder_revision for _, own in built_in.tables().values() if own.encoder}
     assert {member.base.revision for member in manifest.members} == revisions
     assert recipe.from_dict(manifest.recipe, "stored") == built_in
     assert len(manifest.commit) == 40

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 import pan24
+from benchmarks.detection import first_words, validation_texts
 from benchmarks.speed.twins import flops_a_token, twin
 from evaluator import evaluate
 from evaluator.pan.corpus import Document, read_corpus
@@ -168,11 +169,38 @@ class Suite:
         title = f"Predict {len(documents)} documents of sentences, whole process"
         return Benchmark(title, sum(len(document.changes) for document in documents), [system])
 
+    def fiction(self) -> Benchmark:
+        """The documents of `sentences`, for want of 2026's."""
+        documents, problems = self._problems("pan25")
+        system = replace(self._solver("Fiction model", problems, "pan25", "fiction"), quality=str)
+        title = f"Predict {len(documents)} documents of sentences, whole process"
+        return Benchmark(title, sum(len(document.changes) for document in documents), [system])
+
+    def _detection(self, label: str, documents: Sequence[Sequence[str]]) -> Benchmark:
+        for number, lines in enumerate(documents):
+            write_text(self.runs / label / f"{number}.txt", "\n\n".join(lines))
+        system = System(label, [sys.executable, "-m", "pan24", "detect", str(self.runs / label), "--json"])
+        words = sum(len(line.split()) for lines in documents for line in lines)
+        return Benchmark("Detect in words, whole process", words, [system])
+
+    def essays(self) -> Benchmark:
+        essays = [source.paragraphs for source in validation_texts(self.data) if source.genre == "essays"]
+        return self._detection("100 essays", essays[:100])
+
+    def book(self) -> Benchmark:
+        """Passages of novels strung together, which is slower than one author's book, since each change is searched."""
+        novels = [source for source in validation_texts(self.data) if source.genre == "fiction"]
+        return self._detection("One book", [first_words(novels, 100_000)])
+
+    def small(self) -> Benchmark:
+        """`fast` without its peers."""
+        return self._back_ends("Small PAN model", "fast")
+
     def shipped(self) -> Benchmark:
         return self._with_peers(self.paragraphs())
 
     def fast(self) -> Benchmark:
-        return self._with_peers(self._back_ends("Small PAN model", "fast"))
+        return self._with_peers(self.small())
 
     def _with_peers(self, benchmark: Benchmark) -> Benchmark:
         documents, peers = self._problems("pan24")[0], []
@@ -282,5 +310,6 @@ class Suite:
 ON_REQUEST = ("gpu_pairs", "gpu_train", "validation")
 NAMES = (
     *("pairs", "shipped", "fast", "patents", "train_pan", "train_lora", "train_patents", "evaluation"),
-    *("paragraphs", "sentences", "patents_shipped", "patents_file", "patents_fast", "rank"),
+    *("paragraphs", "small", "sentences", "fiction", "essays", "book"),
+    *("patents_shipped", "patents_file", "patents_fast", "rank"),
 )

@@ -47,7 +47,7 @@ def test_a_command_that_fails_gives_no_figure(tmp_path):
         measure(ROW, tmp_path, tmp_path)
 
 
-def test_training_time_counts_each_leg_by_its_cores(tmp_path):
+def test_training_time_counts_each_resumed_run_by_its_cores(tmp_path):
     def leg(seconds, threads, processes):
         return {"seconds": seconds, "hardware": {"device": "cpu", "threads": threads, "processes": processes}}
 
