@@ -33,6 +33,7 @@ lint: .venv/.dev
 
 gpu: .venv/.dev
 	$(BIN)/pytest -m gpu
+	$(BIN)/python -m benchmarks.results rerun agreement-gpu --record
 	$(PYTHON) -m venv runs/peers
 	runs/peers/bin/pip install --quiet $$(grep '^torch==' requirements.txt) -r benchmarks/speed/requirements.txt
 	$(BIN)/python -m benchmarks.results rerun speed-gpu --record

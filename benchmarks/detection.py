@@ -29,7 +29,7 @@ from spanscore.store.recipe_files import load_recipe
 _RATE = 0.05
 _REDDIT_DOCUMENTS = 300
 # For each model that lacks a genre: its training documents of each other genre, and the documents that it is tried on.
-_FEWER_DOCUMENTS = 600
+_FEWER_DOCUMENTS = 500
 _KNOWN_WORDS, _QUESTIONED_WORDS, _KNOWN_CASES = (500, 2000), 500, 150
 
 

@@ -27,7 +27,7 @@ _model = cli.model_option("USPPPM_MODEL")
 @click.group(cls=cli.Group, context_settings=cli.SETTINGS)
 @cli.version_option
 def main() -> None:
-    """Score how alike two phrases are in a patent class."""
+    """Score how similar two phrases are in a patent class."""
 
 
 @main.command()

@@ -148,19 +148,19 @@ def _split_off_line_numbers(fragments: Sequence[Fragment]) -> tuple[list[Fragmen
 def _lines(pages: Sequence[_Page]) -> list[Line]:
     """All lines in reading order, measured from their columns' margins."""
     lines: list[Line] = []
-    alike: dict[tuple[int, int], list[Line]] = defaultdict(list)
+    by_place: dict[tuple[int, int], list[Line]] = defaultdict(list)
     column = 0
     for number, page in enumerate(pages, 1):
         fragments, numbers = _split_off_line_numbers(page.fragments)
         for place, rows in columns_of(fragments):
             column += 1
             own = [Line(r.text, r.left, r.right, 0, r.baseline, r.size, number, column, marked=r.marked) for r in rows]
-            alike[place] += own
+            by_place[place] += own
             lines += own
         for text, why in ((" ".join(n.text for n in numbers), "line number"), (page.sideways.strip(), "margin")):
             if text:
                 lines.append(Line(text, 0, 0, 0, 0, 0, number, column, why))
-    for own in alike.values():
+    for own in by_place.values():
         _measure(own)
     return lines
 

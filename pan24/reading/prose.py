@@ -103,12 +103,22 @@ def _uncovered(content: str, blocks: Sequence[Block]) -> Iterator[Block]:
         cursor = max(cursor, end)
 
 
+def _opens_with_a_question_as_title(blocks: Sequence[Block]) -> bool:
+    """Other titles are known by having no full stop."""
+    if len(blocks) < 2 or blocks[0].why or not blocks[0].text.endswith("?"):
+        return False
+    first, second = (len(block.text.split()) for block in blocks[:2])
+    return first <= _HEADING_WORDS and second >= 4 * first
+
+
 def choose_prose(content: str, blocks: Sequence[Block]) -> Text:
     """The document of `blocks`, which have their places in `content`."""
     cleaned = [
         own._replace(text=unicodedata.normalize("NFC", own.text.replace("\u00ad", "")).strip()) for own in blocks
     ]
     cleaned = [block for block in cleaned if block.text]
+    if _opens_with_a_question_as_title(cleaned):
+        cleaned[0] = cleaned[0]._replace(why="heading")
     openings = [bool(_OPENS_A_QUOTATION.match(block.text)) for block in cleaned if not block.why]
     has_dialogue = sum(openings) >= max(4, _DIALOGUE_SHARE * len(openings))
     paragraphs, left_out = [], list(_uncovered(content, cleaned))

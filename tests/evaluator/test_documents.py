@@ -111,7 +111,11 @@ def solved(source, output, **keys):
     return sorted(tree(output))
 
 
-LITTER = {"__MACOSX/easy/._problem-9.txt": "\0", "easy/._problem-9.txt": "\0", ".ipynb_checkpoints/problem-9.txt": ""}
+SYSTEM_FILES = {
+    "__MACOSX/easy/._problem-9.txt": "\0",
+    "easy/._problem-9.txt": "\0",
+    ".ipynb_checkpoints/problem-9.txt": "",
+}
 
 
 @pytest.mark.parametrize("write", [write_tree, lambda path, files: write_zip(path.with_suffix(".zip"), files)])
@@ -138,7 +142,7 @@ LITTER = {"__MACOSX/easy/._problem-9.txt": "\0", "easy/._problem-9.txt": "\0", "
 )
 def test_layouts_in_folders_and_zips(tmp_path, write, names, keys, expected):
     (tmp_path / "medium/shard").mkdir(parents=True)
-    source = write(tmp_path / "medium/shard/in", dict.fromkeys(names, TEXT) | LITTER)
+    source = write(tmp_path / "medium/shard/in", dict.fromkeys(names, TEXT) | SYSTEM_FILES)
     assert solved(source, tmp_path / "out", **keys) == expected
 
 

@@ -128,3 +128,7 @@ def test_sentences_are_placed_in_text_with_separate_accents():
     source = unicodedata.normalize("NFD", "The café opens at nine, as it always has. Zoë is never there before ten.")
     text = of_plain_text(source)
     assert " ".join(source[block.start : block.end] for block in sentences_of(text)) == source
+
+
+def test_a_question_above_the_text_is_its_title():
+    assert prose(of_plain_text(f"Why keep apples?\n{FIRST}\nWhy indeed?\n{SECOND}")) == [FIRST, "Why indeed?", SECOND]

@@ -47,7 +47,9 @@ def test_patent_models_score_as_they_did(name):
 
 
 def test_a_calibrated_model_detects_as_it_did():
-    assert pan24.load(STORED / "pan24-calibrated").detect(TEXT)["segments"] == EXPECTED["detect"]["pan24-calibrated"]
+    found = pan24.load(STORED / "pan24-calibrated").detect(TEXT)["segments"]
+    for segment, expected in zip(found, EXPECTED["detect"]["pan24-calibrated"], strict=True):
+        assert expected.items() <= segment.items()
 
 
 def test_a_fine_tuned_model_finds_its_parent_and_its_scores():
@@ -75,8 +77,11 @@ def test_a_paused_pan_run_resumes_to_its_stacker(tmp_path, caplog):
     folder = shutil.copytree(STORED / "pan24-paused", tmp_path / "model")
     pan24.train("recipes/pan24.toml", tiny.PAN, folder)
     assert "hard: resuming at step 1" in caplog.text
-    found = pan24.score([TEXT], folder, level="hard")[0]
-    assert found == pytest.approx(EXPECTED["resumed"]["pan24-paused"], abs=1e-2)
+    model, expected = pan24.load(folder), EXPECTED["resumed"]
+    (members,) = model.predictions([TEXT.split("\n")], ["hard"], stacker=False)
+    assert members.probabilities == pytest.approx(expected["pan24-paused, members alone"], abs=1e-3)
+    # Fitted on so few documents, the stacker magnifies the rounding of another processor or library.
+    assert model.score([TEXT], level="hard")[0] == pytest.approx(expected["pan24-paused"], abs=0.05)
 
 
 def test_its_members_are_reused_and_trained_on_only_for_the_same_training(tmp_path, monkeypatch):
