@@ -197,12 +197,13 @@ def _stacker_probe_check(model: Model, whole: WholeModel, name: str) -> Iterator
 def _stacker_score_checks(
     model: Model, whole: WholeModel, held_out: Sequence[Document], parent: Path | None
 ) -> Iterator[Check]:
-    from pan24.stacking import inherited_stacker, mean_of, mix, reset_mixing
+    from pan24.stacking import inherited_stacker, mean_of, mix
 
     loaded, record, recipe = model.stacker_of(whole), whole.stacker, model.recipe_of(whole)
     if loaded is None or record is None:
         return
-    reset_mixing(loaded.stacker, inherited_stacker(parent, recipe), recipe)
+    inherited = inherited_stacker(parent, recipe)
+    loaded.stacker.reset_mixing(inherited.load() if inherited else None)
     documents = unseen(held_out, trained_on(model.folder, model.manifest, record))
     by_level = mix(loaded, model, documents, documents, recipe) if documents else {}
     yield from _recorded_score_checks(model.manifest, record, mean_of(by_level))

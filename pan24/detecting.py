@@ -13,7 +13,7 @@ from pan24.detection.known import KnownWriting
 from pan24.detection.page import page
 from pan24.model import PROSE, Model
 from pan24.reading.files import SUFFIXES, is_document, read_text
-from pan24.recipe import Rate
+from pan24.recipe import SHIPPED, Rate
 from spanscore.arguments import checked
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.inference.runtime import Runtime
@@ -64,7 +64,7 @@ def detect(
         device: Where a model with encoders runs.
         force: Allows `html` to replace a file that is not an earlier output.
     """
-    opened = Model(model or ("sentences" if unit == "sentence" else PROSE), Runtime(device))
+    opened = Model(model or ("sentences" if unit == "sentence" else SHIPPED / PROSE), Runtime(device))
     chosen_unit = unit or opened.unit
     method, writing = opened.method(chosen_unit, false_alarms), None
     if html is not None:

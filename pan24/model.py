@@ -29,7 +29,7 @@ from spanscore.errors import SpanscoreError, UsageError, suggestion
 from spanscore.inference.ensemble import Ensemble, served_by, weighted_mean
 from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath
-from spanscore.io.progress import overall_progress
+from spanscore.io.progress import overall_progress, revise_progress
 from spanscore.plan import total_weight
 from spanscore.recipe import Count
 from spanscore.store.catalogue import names
@@ -38,6 +38,7 @@ from spanscore.store.manifest import MANIFEST, Member, WholeModel
 
 if TYPE_CHECKING:
     from pan24.stacker.prediction import LoadedStacker
+    from pan24.stacker.reading import Reading
 
 log = logging.getLogger(__name__)
 
@@ -249,7 +250,9 @@ class Model(Ensemble[Recipe]):
             log.warning(
                 "%s was not trained on %s, and estimates those documents' level.", self.folder, ", ".join(unknown)
             )
-        return stacker.predict(documents, levels, self.stacker_input(model.members, stacker, documents, levels))
+        reading = stacker.read(documents)
+        inputs = self.stacker_inputs(model.members, stacker, reading, documents, levels, cascade=True)
+        return stacker.predict(reading, inputs, levels)
 
     def lone_pair_scores(self, model: WholeModel, documents: Documents, *, stacked: bool) -> Floats:
         """For each boundary, the probability of two authors, without PAN's rule that every document has a change."""
@@ -259,26 +262,61 @@ class Model(Ensemble[Recipe]):
             return self.member_scores(model.members, documents, [None] * len(documents))
         from pan24.stacker.model import LONE_PAIRS
 
-        return stacker.compare(pairs, self.stacker_input(model.members, stacker, pairs, [LONE_PAIRS] * len(pairs)))
+        reading, levels = stacker.read(pairs), [LONE_PAIRS] * len(pairs)
+        return stacker.compare(reading, self.stacker_inputs(model.members, stacker, reading, pairs, levels))
 
-    def stacker_input(
-        self, members: Sequence[Member], stacker: "LoadedStacker", documents: Documents, levels: Levels
+    def stacker_inputs(
+        self,
+        members: Sequence[Member],
+        loaded: "LoadedStacker",
+        reading: "Reading",
+        documents: Documents,
+        levels: Levels,
+        *,
+        cascade: bool = False,
     ) -> Floats:
-        """The `pair_table` for `stacker`, whose estimate picks the specialists for a document of no known level."""
-        if any(member.level for member in members):
-            levels = stacker.likeliest_levels(documents, levels)
-        return self.pair_table(members, documents, levels)
+        """[boundaries, RUN, inputs]: a `pair_table` for each of a stacker's inputs.
+
+        Args:
+            members: Those of the stacker's model.
+            loaded: The stacker.
+            reading: Its reading of `documents`, which picks the specialists for a document of no known level.
+            documents: Each has two lines or more.
+            levels: Each document's level, or None.
+            cascade: The stacker's deferred inputs score only the boundaries that it is in doubt of without them.
+        """
+        from pan24.stacker.mixing import NO_SCORE
+
+        stacker = loaded.stacker
+        groups = [[member for member in members if member.table in tables] for tables in stacker.inputs]
+        likeliest, deferred = stacker.likeliest(reading, levels), stacker.deferred if cascade else []
+        inputs = np.full((*reading.paired.shape, len(groups)), NO_SCORE)
+        for number, group in enumerate(groups):
+            if number not in deferred:
+                inputs[..., number] = self.pair_table(group, documents, likeliest)
+        if not deferred:
+            return inputs
+
+        rows = np.flatnonzero(loaded.in_doubt(reading, inputs, levels))
+        every_pair = [(pair, level) for d, level in zip(documents, likeliest, strict=True) for pair in pairwise(d)]
+        pairs, pair_levels = [every_pair[row][0] for row in rows], [every_pair[row][1] for row in rows]
+        for number in deferred:
+            work = partial(self._members_work, groups[number])
+            revise_progress(partial(work, documents, levels), partial(work, pairs, pair_levels))
+            inputs[rows, 0, number] = self.member_scores(groups[number], pairs, pair_levels)
+        return inputs
 
     def pair_table(self, members: Sequence[Member], documents: Documents, levels: Levels) -> Floats:
-        """[lines, RUN]: `[j, d]` is the members' score of the lines `j - d - 1` and `j`, or 0.5 if they give none.
+        """[boundaries, RUN]: `[b, d]` is the members' score of the line after `b` and the line `d + 1` before that.
 
         Neighbours get the weighted mean of all members. Only bi-encoders score further pairs, which costs them nothing.
         """
         from pan24.stacker.crf import RUN
+        from pan24.stacker.mixing import NO_SCORE
 
-        lines = [(d, level, j) for d, level in zip(documents, levels, strict=True) for j in range(len(d))]
+        lines = [(d, level, j) for d, level in zip(documents, levels, strict=True) for j in range(1, len(d))]
         has_pair = np.arange(RUN) < np.array([j for _, _, j in lines])[:, None]
-        table = np.full(has_pair.shape, 0.5)
+        table = np.full(has_pair.shape, NO_SCORE)
         bi_encoders = [member for member in members if member.recipe["layout"] == "paragraphs"]
         others = [member for member in members if member.recipe["layout"] != "paragraphs"]
         if bi_encoders:
@@ -287,9 +325,8 @@ class Model(Ensemble[Recipe]):
             table[has_pair] = self.member_scores(bi_encoders, pairs, pair_levels)
         if others:
             share_on = {level: total_weight(others, level) / total_weight(members, level) for level in set(levels)}
-            share, neighbours = np.array([share_on[level] for _, level, j in lines if j]), has_pair[:, 0]
-            scores = self.member_scores(others, documents, levels)
-            table[neighbours, 0] = (1 - share) * table[neighbours, 0] + share * scores
+            share = np.array([share_on[level] for _, level, _ in lines])
+            table[:, 0] = (1 - share) * table[:, 0] + share * self.member_scores(others, documents, levels)
         return table
 
     def member_scores(
@@ -317,24 +354,22 @@ class Model(Ensemble[Recipe]):
         return weighted_mean(members, boundary_levels, scores)
 
     def _work(self, documents: Documents, levels: Levels, *, stacker: bool) -> int:
-        """The tokens that `predictions` reads, each weighted by the size of the encoder that reads it."""
+        """The tokens that `predictions` reads at most, each weighted by the size of the encoder that reads it."""
         work = 0
         for model in self.manifest.models:
-            served = served_by(model.members, levels)
-            for member in (member for member in model.members if member.name in served):
-                tokenizer, cost = self.tokenizer_and_cost(member)
-                layout = layout_of(tokenizer, self.recipe_of(member))
-                work += cost * layout.tokens([documents[place] for place in served[member.name]])
+            work += self._members_work(model.members, documents, levels)
             if stacker and model.stacker:
                 tokenizer, cost = self.tokenizer_and_cost(model.stacker)
                 texts = list({text for document in documents for text in document})
-                # Estimating the level for the specialists takes a pass of its own.
-                passes = 2 if None in levels and any(member.level for member in model.members) else 1
-                work += (
-                    passes
-                    * cost
-                    * sum(len(ids) for ids, _ in tokenizer.alone(texts, self.recipe_of(model).topic_length))
-                )
+                work += cost * sum(len(ids) for ids, _ in tokenizer.alone(texts, self.recipe_of(model).topic_length))
+        return work
+
+    def _members_work(self, members: Sequence[Member], documents: Documents, levels: Levels) -> int:
+        work, served = 0, served_by(members, levels)
+        for member in (member for member in members if member.name in served):
+            tokenizer, cost = self.tokenizer_and_cost(member)
+            layout = layout_of(tokenizer, self.recipe_of(member))
+            work += cost * layout.tokens([documents[place] for place in served[member.name]])
         return work
 
     def _require_served(self, members: Sequence[Member], levels: Levels) -> None:

@@ -13,12 +13,14 @@ from spanscore.recipe import Amount, Count, Fraction, Length, Natural, Positive,
 TASK = "pan24"
 SHIPPED = Path(__file__).parent / "models"
 Rate = Annotated[float, Field(gt=0, lt=1)]
+# The stacker's networks depend on these keys.
 STACKER_KEYS = frozenset(
     {"topic_encoder", "topic_encoder_revision", "topic_length"}
     | {f"stacker_{key}" for key in ("networks", "width", "dropout", "epochs", "batch", "rate", "weight_decay")}
     | {f"stacker_{key}" for key in ("kinds", "clip", "level_loss", "folds", "prior", "counts")}
     | {f"stacker_{key}_gain" for key in ("style", "similarity", "topic", "shared_topic", "table")}
 )
+_MIXING_KEYS = frozenset({"stacker_inputs", "stacker_cascade"})
 DETECTOR_KEYS = frozenset(
     f"detector_{key}" for key in ("width", "epochs", "weight_decay", "habit_decay", "known_cases")
 )
@@ -28,10 +30,11 @@ class Recipe(recipe.Recipe):
     """The engine's keys, and those for documents, the stacker and `detect`."""
 
     built_in = Path(__file__).parent / "recipes"
-    after_training = STACKER_KEYS | DETECTOR_KEYS | {"unit", "calibrate", "false_alarms", "credits"}
+    after_training = STACKER_KEYS | _MIXING_KEYS | DETECTOR_KEYS | {"unit", "calibrate", "false_alarms", "credits"}
     shared = (
         recipe.Recipe.shared
         | STACKER_KEYS
+        | _MIXING_KEYS
         | {
             "method",
             "unit",
@@ -88,6 +91,8 @@ class Recipe(recipe.Recipe):
     stacker_folds: Annotated[int, Field(ge=2)] = 5
     stacker_prior: Positive = 1.0
     stacker_counts: bool = True
+    stacker_inputs: Literal["mean", "members"] = "mean"
+    stacker_cascade: Annotated[float, Field(ge=0, le=0.25)] = 0.0
     # Adam moves every weight equally fast. These factors let few, strong inputs outpace many weak ones.
     stacker_style_gain: Amount = 0.35
     stacker_similarity_gain: Amount = 3.0
@@ -152,6 +157,8 @@ class Recipe(recipe.Recipe):
             yield 'layout = "paragraphs" needs pooling = "contrast", truncation = "starts" and swap_share = 0'
         if self.topic_encoder and (self.per_level or self.held_out != "train" or not self.held_out_share):
             yield 'topic_encoder needs per_level = false, held_out = "train" and a held_out_share above 0'
+        if self.stacker_cascade and self.stacker_inputs != "members":
+            yield 'stacker_cascade needs stacker_inputs = "members"'
         if self.calibrate and (self.per_level or self.held_out != "train" or not self.held_out_share):
             yield 'calibrate needs per_level = false, held_out = "train" and a held_out_share above 0'
         if self.keep == "best" and self.held_out == "train" and not self.held_out_share:

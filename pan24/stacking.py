@@ -47,6 +47,11 @@ class StoredStacker(NamedTuple):
     manifest: Manifest
     record: StackerRecord
 
+    def load(self) -> Stacker:
+        """The stacker, with the inputs of its own model."""
+        model = next(model for model in self.manifest.models if model.stacker is self.record)
+        return load_stacker(*self, Recipe.from_dict(model.recipe, str(self.folder / MANIFEST)))[0]
+
 
 def inherited_stacker(parent: Path | None, recipe: Recipe) -> StoredStacker | None:
     """The stacker that a model of `recipe` takes from its `parent`: the heaviest with the same settings."""
@@ -121,18 +126,14 @@ class StackerRun:
                 seen |= trained_on(model.folder, manifest, member)
 
             source = self._with_the_same_networks(manifest)
-            if source and source.manifest.fingerprint() == manifest.fingerprint() and source.record.key in (key, None):
+            if source and self._has_the_same_mixing(source, manifest, key):
                 log.info("%s: taken from %s.", NAME, source.folder)
-                stacker, scores, training = (
-                    load_stacker(*source, self.recipe)[0],
-                    source.record.scores,
-                    source.record.training,
-                )
+                stacker, scores, training = source.load(), source.record.scores, source.record.training
                 if not source.record.seen_complete:
-                    scores = self._mix(self._with_first_mixing(copy.deepcopy(stacker)), model, seen)
+                    scores = self._mix(self._unmixed(stacker), model, seen)
             else:
-                stacker, seconds = self._networks(source)
-                started = time.monotonic()
+                networks, seconds = self._networks(source)
+                stacker, started = self._unmixed(networks), time.monotonic()
                 scores = self._mix(stacker, model, seen)
                 training = {"seconds": round(seconds + time.monotonic() - started), **origin(self.runtime.device, 1)}
 
@@ -161,16 +162,27 @@ class StackerRun:
                     return StoredStacker(folder, manifest, record)
         return None
 
+    def _has_the_same_mixing(self, source: StoredStacker, own: Manifest, key: str) -> bool:
+        if source.manifest.fingerprint() != own.fingerprint() or source.record.key not in (key, None):
+            return False
+        theirs = source.load()
+        ours = self._unmixed(theirs)
+        return (theirs.inputs, theirs.cascade) == (ours.inputs, ours.cascade)
+
     def _networks(self, source: StoredStacker | None) -> tuple[Stacker, float]:
-        """A stacker whose mixing is not fitted yet, and the seconds that its networks took."""
+        """A stacker that has this run's networks, and the seconds that they took."""
         if self.inherited:
-            return load_stacker(*self.inherited, self.recipe)[0], 0
+            return self.inherited.load(), 0
         if source:
-            return self._with_first_mixing(load_stacker(*source, self.recipe)[0]), source.record.training["seconds"]
+            return source.load(), source.record.training["seconds"]
         return self._fitted_networks()
 
-    def _with_first_mixing(self, stacker: Stacker) -> Stacker:
-        return reset_mixing(stacker, self.inherited, self.recipe)
+    def _unmixed(self, networks: Stacker) -> Stacker:
+        """A stacker for this run's members, with the networks of another and the mixing that a fit starts from."""
+        stacker = Stacker(self.topics.size, networks.levels, self.recipe)
+        stacker.take_networks(networks)
+        stacker.reset_mixing(self.inherited.load() if self.inherited else None)
+        return stacker
 
     def _fitted_networks(self) -> tuple[Stacker, float]:
         work = self.workspace.work(NAME)
@@ -198,7 +210,7 @@ class StackerRun:
         # Documents that an ancestor has memorised would make the members look better than they are.
         has_ancestor = any(role in model.manifest.data for role in ANCESTORS)
         fitted = scored if has_ancestor else self.held_out
-        if not fitted and not self.inherited:
+        if not fitted and not (self.inherited and self.inherited.load().inputs == stacker.inputs):
             fitted = self.held_out  # with no mixing at all, the stacker would ignore the members
         by_level = mix(LoadedStacker(stacker, self.topics), model, fitted, scored, self.recipe) if fitted else {}
         chose = any(member.tuned_on_held_out for member in model.manifest.members)
@@ -206,15 +218,6 @@ class StackerRun:
             mean_of(by_level), self.held_out, seen, "held-out training documents", chose_the_epoch=chose
         )
         return scores | {"by_level": by_level}
-
-
-def reset_mixing(stacker: Stacker, inherited: StoredStacker | None, recipe: Recipe) -> Stacker:
-    """Return `stacker` with the mixing that a fit starts from: the `inherited` stacker's, or else zero."""
-    if inherited:
-        stacker.mixing.copy_(load_stacker(*inherited, recipe)[0].mixing)
-    else:
-        stacker.mixing.zero_()
-    return stacker
 
 
 def mean_of(by_level: Mapping[str, float | None]) -> float | None:
@@ -236,15 +239,14 @@ def mix(
         recipe: The whole recipe.
     """
     stacker, texts = loaded.stacker, [document.paragraphs for document in fitted]
-    features = loaded.features(texts)
-    levels = stacker.likeliest(features, [document.level for document in fitted])
-    encoder = torch.from_numpy(model.pair_table(model.manifest.members, texts, levels))
+    reading, levels = loaded.read(texts), [document.level for document in fitted]
+    inputs = torch.from_numpy(model.stacker_inputs(model.manifest.members, loaded, reading, texts, levels))
     unfitted = copy.deepcopy(stacker)
-    by_level = fit_mixing(stacker, features, encoder, fitted, recipe)
+    by_level = fit_mixing(stacker, reading, inputs, fitted, recipe)
     if len(scored) == len(fitted):
         return by_level
     if not scored:
         return {}
     names = {(document.level, document.problem) for document in scored}
     kept = torch.tensor([place for place, d in enumerate(fitted) if (d.level, d.problem) in names])
-    return fit_mixing(unfitted, features.of(kept), encoder[rows_of(features.sizes, kept)], scored, recipe)
+    return fit_mixing(unfitted, reading.of(kept), inputs[rows_of(reading.lengths, kept)], scored, recipe)

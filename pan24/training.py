@@ -182,7 +182,8 @@ def train(
     parent, teacher_model = opened(Model, init, device), opened(Model, teacher, device)
     sources = source_folders(SHIPPED, start_from, reuse, init)
     options = RunOptions(device, checkpoint_minutes, hours, small_checkpoint, members, track=track, **sources)
-    settings = choose_recipe(Recipe, recipe, overrides, parent, _FOR_LITTLE_DATA)
+    continued = Workspace(options.start_from or Path(output), TASK)
+    settings = choose_recipe(Recipe, recipe, overrides, parent, _FOR_LITTLE_DATA, continued)
     if settings.method == "passages":
         for_encoders = {"init": init, "teacher": teacher, "from": start_from, "reuse": reuse, "member": members}
         if given := [flag for flag, value in (for_encoders | {"hours": hours, "track": track}).items() if value]:

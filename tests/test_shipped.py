@@ -79,3 +79,19 @@ def test_the_sentence_model_knows_its_task(real_data, tmp_path):
     assert pan24.predict(tmp_path / "in", tmp_path / "out", "sentences") == 30
     # Always answering 0 gives about 0.44.
     assert evaluate(tmp_path / "out", tmp_path / "in")["scores"]["easy"] > 0.65
+
+
+@pytest.mark.hub
+def test_the_fiction_model_hears_a_change_of_story():
+    garden = [
+        "Old Mrs. Ashby walked slowly down the garden, cutting the last of her roses and laying them in the basket.",
+        "The roses in the garden had been poor that year, and Mrs. Ashby cut only those which the rain had spared.",
+        "When the basket was full of roses, Mrs. Ashby carried it up the garden path and set it beside the door.",
+    ]
+    storm = [
+        "The captain roared at the crew to reef the topsail, for the gale had come round and the ship took water.",
+        "Not a man of the crew could hear the captain above the gale, and the ship heeled until her rail was under.",
+    ]
+    model = pan24.load("fiction")
+    (found,) = model.score(["\n".join(garden + storm)], level="easy")
+    assert [probability > model.thresholds["easy"] for probability in found] == [False, False, True, False]

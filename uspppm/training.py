@@ -163,7 +163,9 @@ def train(
     if parent and recipe is None:
         phrases = read_phrases(data, labelled=True)
         little, folds = _for_little_data(parent, phrases), folds or [0]
-    settings = choose_recipe(Recipe, recipe, overrides, parent, little)
+    settings = choose_recipe(
+        Recipe, recipe, overrides, parent, little, Workspace(options.start_from or Path(output), TASK)
+    )
     require_teacher(settings, teacher, unlabelled)
     if settings.keep == "best":
         raise SpanscoreError(f'{recipe}: keep = "best" would choose on the fold that the CV score reports. Use "last".')

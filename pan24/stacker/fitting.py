@@ -1,20 +1,20 @@
 """Fitting the stacker: its networks on the training documents, and its mixing on held-out ones."""
 
+import copy
 from collections.abc import Sequence
-from functools import partial
 
 import torch
 from torch.nn.functional import cross_entropy
 
 from evaluator.metrics import macro_f1
 from evaluator.pan.corpus import Document
-from evaluator.pan.probabilities import THRESHOLD
 from pan24.recipe import Recipe
 from pan24.stacker import crf
 from pan24.stacker.features import Features, rows_of
-from pan24.stacker.mixing import Evidence, best_threshold, fit_weights
+from pan24.stacker.mixing import best_threshold, fit_weights
 from pan24.stacker.model import Stacker
 from pan24.stacker.network import Network
+from pan24.stacker.reading import Reading
 from spanscore.errors import SpanscoreError
 from spanscore.io.progress import Progress
 from spanscore.seeding import derive
@@ -63,44 +63,51 @@ def _loss(network: Network, features: Features, path: torch.Tensor, levels: torc
 
 
 def fit_mixing(
-    stacker: Stacker, features: Features, encoder: torch.Tensor, documents: Sequence[Document], recipe: Recipe
+    stacker: Stacker, reading: Reading, inputs: torch.Tensor, documents: Sequence[Document], recipe: Recipe
 ) -> dict[str, float | None]:
     """Fit each level's mixing weights and threshold, and return each level's cross-validated macro-F1.
 
     Args:
         stacker: Its present mixing weights are the centre of their prior, and are replaced.
-        features: Those of `documents`.
-        encoder: The members' scores of the same documents, as from `Model.pair_table`.
+        reading: Its reading of `documents`.
+        inputs: The members' scores of all their boundaries.
         documents: Held-out documents, which neither the members nor the stacker's networks trained on.
         recipe: Has the prior's spread and the number of folds.
     """
-    path, scores = _path(documents), {}
-    levels = [document.level for document in documents]
-    evidences, _ = stacker.evidence(features, encoder)
-    numbers = torch.tensor([stacker.levels.index(level) for level in stacker.likeliest(features, levels)])
+    path, given = _path(documents), [document.level for document in documents]
+    levels, unfitted = stacker.likeliest(reading, given), copy.deepcopy(stacker)
+    evidence = stacker.evidence(reading, inputs)
+    first_evidence = stacker.evidence(reading, stacker.without_deferred(inputs))
+
+    def fit(target: Stacker, number: int, places: torch.Tensor) -> None:
+        own_path, own = path[rows_of(reading.lengths, places)], evidence[number].of(places)
+        target.mixing[number] = fit_weights(own, own_path, unfitted.mixing[number], recipe.stacker_prior)
+        target.thresholds[number] = best_threshold(own.probabilities(target.mixing[number]).numpy())
+        if target.deferred:
+            first, centre = first_evidence[number].of(places), unfitted.first_mixing[number]
+            target.first_mixing[number] = fit_weights(first, own_path, centre, recipe.stacker_prior)
+
     called = torch.zeros(len(path), dtype=torch.bool)
-    for number, evidence in enumerate(evidences):
-        if not len(own := (numbers == number).nonzero()[:, 0]):
+    for number, level in enumerate(stacker.levels):
+        if not len(own := _places_of(level, levels)):
             continue
-        fitted = partial(_fitted, evidence, path, stacker.mixing[number].clone(), recipe.stacker_prior)
-        stacker.mixing[number], stacker.thresholds[number] = fitted(own)
-        folds = torch.arange(len(own)) % recipe.stacker_folds
+        fit(stacker, number, own)
+        folds, trial = torch.arange(len(own)) % recipe.stacker_folds, copy.deepcopy(unfitted)
         for fold in folds.unique():
-            weights, threshold = fitted(own[folds != fold])
-            rows = rows_of(evidence.lengths, own[folds == fold])
-            called[rows] = evidence.of(own[folds == fold]).probabilities(weights) > threshold
-    for level in sorted(set(levels), key=str):
-        own = torch.tensor([number for number, other in enumerate(levels) if other == level])
-        rows = rows_of(features.sizes - 1, own)
+            if len(fitted := own[folds != fold]):
+                fit(trial, number, fitted)
+            tested = own[folds == fold]
+            rows = rows_of(reading.lengths, tested)
+            probabilities, _ = trial.judge(reading.of(tested), inputs[rows], [level] * len(tested))
+            called[rows] = probabilities > trial.thresholds[number]
+
+    scores = {}
+    for level in sorted(set(given), key=str):
+        own = _places_of(level, given)
+        rows = rows_of(reading.lengths, own)
         scores[level or "all"] = macro_f1(path[rows, 0].numpy(), called[rows].numpy()) if len(own) > 1 else None
     return scores
 
 
-def _fitted(
-    evidence: Evidence, path: torch.Tensor, centre: torch.Tensor, spread: float, documents: torch.Tensor
-) -> tuple[torch.Tensor, float]:
-    if not len(documents):
-        return centre, THRESHOLD
-    part = evidence.of(documents)
-    weights = fit_weights(part, path[rows_of(evidence.lengths, documents)], centre, spread)
-    return weights, best_threshold(part.probabilities(weights).numpy())
+def _places_of(level: str | None, levels: Sequence[str | None]) -> torch.Tensor:
+    return torch.tensor([place for place, other in enumerate(levels) if other == level], dtype=torch.long)

@@ -1,5 +1,6 @@
-"""Weighing the encoder's scores against the networks', on documents that neither trained on."""
+"""Weighing the members' scores against the networks', on documents that neither trained on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,11 @@ import torch
 from numpy.typing import NDArray
 
 from pan24.stacker import crf
-from pan24.stacker.features import SIMILARITIES, Features, rows_of
+from pan24.stacker.features import SIMILARITIES, rows_of
+from pan24.stacker.reading import Reading
 
-# For neighbours and for pairs further apart: the encoder's logit, the similarities that it repeats, and 1.
-_TERMS = 2 * (SIMILARITIES + 2)
-WEIGHTS = 1 + _TERMS
+# An input of this value has a logit of 0, and so no effect.
+NO_SCORE = 0.5
 _SURE = 1e-6
 
 
@@ -37,12 +38,28 @@ class Evidence:
         return crf.change_probabilities(*self.mixed(weights))
 
 
-def terms_of(features: Features, encoder: torch.Tensor) -> torch.Tensor:
-    """`encoder` is shaped like `features.paired`, with the encoder's probability of two authors."""
-    logits = encoder.logit(_SURE).float()[..., None]
-    terms = torch.cat([logits, features.similarity, torch.ones_like(logits)], 2) * features.paired[..., None]
+def weight_count(inputs: int) -> int:
+    """One weight scales the networks' scores. The others are for `terms_of`."""
+    return 1 + 2 * (inputs + SIMILARITIES + 1)
+
+
+def terms_of(reading: Reading, inputs: torch.Tensor) -> torch.Tensor:
+    """For neighbours, and again for pairs further apart: each input's logit, the similarities that it repeats, and 1.
+
+    Each is summed over the run before the boundary, for every length that the run may have.
+    """
+    logits = inputs.logit(_SURE).float()
+    terms = torch.cat([logits, reading.similarity, torch.ones_like(logits[..., :1])], 2) * reading.paired[..., None]
     near = (torch.arange(crf.RUN) == 0)[:, None]
-    return torch.cat([terms * near, terms * ~near], 2)[features.places > 0].cumsum(1)
+    return torch.cat([terms * near, terms * ~near], 2).cumsum(1)
+
+
+def carried_over(mixing: torch.Tensor, places: Sequence[int | None]) -> torch.Tensor:
+    """Each level's weights for other inputs. `places` has each one's place in `mixing`, or None for a weight of 0."""
+    trust, halves = mixing[:, :1], mixing[:, 1:].unflatten(1, (2, -1))
+    own = [torch.zeros_like(halves[..., 0]) if place is None else halves[..., place] for place in places]
+    halves = torch.cat([torch.stack(own, 2), halves[..., -(SIMILARITIES + 1) :]], 2)
+    return torch.cat([trust, halves.flatten(1)], 1)
 
 
 def fit_weights(evidence: Evidence, path: torch.Tensor, centre: torch.Tensor, spread: float) -> torch.Tensor:

@@ -1,4 +1,8 @@
-"""The stacker's weights, and how they turn a document into probabilities and thresholds."""
+"""The stacker's weights, and how they turn a document and the members' scores into probabilities and thresholds.
+
+The members' scores come as `inputs`, of shape [boundaries, RUN, inputs]: `[b, d]` has the probabilities that the line
+after boundary `b` and the line `d + 1` before it have two authors. An input that has no score of a pair gives 0.5.
+"""
 
 from collections.abc import Sequence
 
@@ -7,64 +11,141 @@ from torch import nn
 
 from pan24.recipe import Recipe
 from pan24.stacker.features import SIMILARITIES, Features
-from pan24.stacker.mixing import WEIGHTS, Evidence, terms_of
+from pan24.stacker.mixing import NO_SCORE, Evidence, carried_over, terms_of, weight_count
 from pan24.stacker.network import Network, Scores
+from pan24.stacker.reading import Reading
 from pan24.stacker.terms import BUCKETS
 
 # The level that `compare` reads a pair as.
 LONE_PAIRS = "medium"
 
+Levels = Sequence[str | None]
+
 
 class Stacker(nn.Module):
+    """Small networks that score a CRF, and for each level a mixing that weighs the members against them.
+
+    In a cascade, `first_mixing` judges without the cross-encoders, which then read only what is in doubt.
+
+    Args:
+        topic_size: The size of the topic encoder's vectors.
+        levels: The levels of its training documents.
+        recipe: The whole recipe.
+
+    Attributes:
+        inputs: For each input, the recipe's tables whose members it averages.
+        deferred: The places of the inputs that wait for the cascade's second stage.
+    """
+
     idf: torch.Tensor
     mixing: torch.Tensor
+    first_mixing: torch.Tensor
     thresholds: torch.Tensor
 
-    def __init__(self, topic_size: int, levels: Sequence[str | None], recipe: Recipe) -> None:
+    def __init__(self, topic_size: int, levels: Levels, recipe: Recipe) -> None:
         super().__init__()
-        self.levels = list(levels)
+        self.levels, self.cascade, tables = list(levels), recipe.stacker_cascade, recipe.tables()
+        self.inputs: list[tuple[str, ...]] = (
+            [(name,) for name in tables] if recipe.stacker_inputs == "members" else [tuple(tables)]
+        )
+        self.deferred = [n for n, (_, own) in enumerate(tables.values()) if self.cascade and own.layout == "pairs"]
         self.networks = nn.ModuleList(Network(topic_size, len(levels), recipe) for _ in range(recipe.stacker_networks))
         self.register_buffer("idf", torch.ones(SIMILARITIES - 1, BUCKETS))
-        self.register_buffer("mixing", torch.zeros(len(levels), WEIGHTS))
+        self.register_buffer("mixing", torch.zeros(len(levels), weight_count(len(self.inputs))))
+        self.register_buffer("first_mixing", torch.zeros_like(self.mixing), persistent=bool(self.deferred))
         self.register_buffer("thresholds", torch.full((len(levels),), 0.5, dtype=torch.float64))
 
-    def evidence(self, features: Features, encoder: torch.Tensor) -> tuple[list[Evidence], torch.Tensor]:
-        """What the documents say if they are of each level, and how likely each level is."""
+    def take_networks(self, other: "Stacker") -> None:
+        """Take all that `other` learnt from the training documents. It must have the same levels."""
+        self.networks, self.idf = other.networks, other.idf
+
+    def reset_mixing(self, parent: "Stacker | None") -> None:
+        """Set the mixing that a fit starts from: the `parent`'s for the inputs that both have, and else zero."""
+        if parent is None:
+            self.mixing.zero_()
+            self.first_mixing.zero_()
+            return
+        if len(self.inputs) == len(parent.inputs) == 1:
+            places: list[int | None] = [0]
+        else:
+            places = [parent.inputs.index(own) if own in parent.inputs else None for own in self.inputs]
+        first = parent.first_mixing if parent.deferred else parent.mixing
+        has_second_stage = any(place in parent.deferred for place in places)
+        self.mixing = carried_over(parent.mixing if has_second_stage else first, places)
+        self.first_mixing, self.thresholds = carried_over(first, places), parent.thresholds.clone()
+
+    def read(self, features: Features) -> Reading:
+        """The mean of the networks' scores."""
         self.eval()
         with torch.no_grad():
             each = [network(features) for network in self.networks]
         scores = Scores(*(torch.stack(parts).mean(0) for parts in zip(*each, strict=True)))
-        terms, tables = terms_of(features, encoder), zip(scores.cases.unbind(1), scores.counts.unbind(1), strict=True)
-        return [Evidence(*table, terms, features.sizes - 1) for table in tables], scores.levels.double().softmax(1)
+        after_a_boundary = features.places > 0
+        similarity, paired = features.similarity[after_a_boundary], features.paired[after_a_boundary]
+        shares = scores.levels.double().softmax(1)
+        return Reading(scores.cases, similarity, paired, scores.counts, shares, features.sizes - 1)
 
-    def likeliest(self, features: Features, levels: Sequence[str | None]) -> list[str | None]:
+    def likeliest(self, reading: Reading, levels: Levels) -> list[str | None]:
         """Each document's level: the given one if the networks know it, and else their estimate."""
-        found = self.evidence(features, torch.full(features.paired.shape, 0.5))[1].argmax(1).tolist()
+        found = reading.level_shares.argmax(1).tolist()
         return [given if given in self.levels else self.levels[n] for given, n in zip(levels, found, strict=True)]
 
-    def judge(
-        self, features: Features, encoder: torch.Tensor, levels: Sequence[str | None]
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+    def evidence(self, reading: Reading, inputs: torch.Tensor) -> list[Evidence]:
+        """What the documents say if they are of each level."""
+        terms, tables = terms_of(reading, inputs), zip(reading.cases.unbind(1), reading.counts.unbind(1), strict=True)
+        return [Evidence(*table, terms, reading.lengths) for table in tables]
+
+    def without_deferred(self, inputs: torch.Tensor) -> torch.Tensor:
+        """The inputs that the cascade's first stage has."""
+        return inputs.index_fill(2, torch.tensor(self.deferred, dtype=torch.long), NO_SCORE)
+
+    def first_stage(self, reading: Reading, inputs: torch.Tensor, levels: Levels) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each boundary's probability without the deferred inputs, and their say in the final one, from 0 to 1.
+
+        They have none if the chance of an error is under `stacker_cascade`, and all from twice that. In between it
+        grows evenly, so that no probability jumps when another device's rounding moves a boundary over the limit.
+        """
+        first = self._probabilities(reading, self.without_deferred(inputs), levels, self.first_mixing)
+        return first, (torch.minimum(first, 1 - first) / self.cascade - 1).clamp(0, 1)
+
+    def judge(self, reading: Reading, inputs: torch.Tensor, levels: Levels) -> tuple[torch.Tensor, torch.Tensor]:
         """Each boundary's probability of a change, and each document's threshold.
 
-        A document of no known level gets the mean over the levels, by how likely each is.
+        Deferred inputs are read only where `first_stage` gives them a say.
         """
-        evidence, shares = self.evidence(features, encoder)
+        thresholds = self._level_shares(reading, levels) @ self.thresholds
+        if not self.deferred:
+            return self._probabilities(reading, inputs, levels, self.mixing), thresholds
+        first, say = self.first_stage(reading, inputs, levels)
+        # The CRF judges a document as a whole, so settled boundaries count as if the cross-encoders had agreed.
+        inputs = inputs.to(first.dtype, copy=True)
+        inputs[:, 0, self.deferred] = torch.lerp(first[:, None], inputs[:, 0, self.deferred], say[:, None])
+        return torch.lerp(first, self._probabilities(reading, inputs, levels, self.mixing), say), thresholds
+
+    def _level_shares(self, reading: Reading, levels: Levels) -> torch.Tensor:
+        """[documents, levels]: all for a document's given level, or else how likely each is."""
+        shares, certain = reading.level_shares.clone(), torch.eye(len(self.levels), dtype=torch.float64)
         for number, level in enumerate(self.levels):
             if level is not None:
-                shares[torch.tensor([given == level for given in levels])] = torch.eye(len(self.levels))[
-                    number
-                ].double()
-        each = torch.stack([e.probabilities(weights) for e, weights in zip(evidence, self.mixing, strict=True)], 1)
-        return (each * shares.repeat_interleave(features.sizes - 1, 0)).sum(1).clamp(max=1), shares @ self.thresholds
+                shares[torch.tensor([given == level for given in levels])] = certain[number]
+        return shares
 
-    def compare(self, features: Features, encoder: torch.Tensor) -> torch.Tensor:
+    def _probabilities(
+        self, reading: Reading, inputs: torch.Tensor, levels: Levels, mixing: torch.Tensor
+    ) -> torch.Tensor:
+        evidence, shares = self.evidence(reading, inputs), self._level_shares(reading, levels)
+        each = torch.stack([own.probabilities(weights) for own, weights in zip(evidence, mixing, strict=True)], 1)
+        return (each * shares.repeat_interleave(reading.lengths, 0)).sum(1).clamp(max=1)
+
+    def compare(self, reading: Reading, inputs: torch.Tensor) -> torch.Tensor:
         """For documents of two paragraphs, the probability of two authors, without PAN's rule that there is a change.
 
         They are read as medium, if the stacker knows that level. As easy, it misses authors who share a topic;
         as hard, it takes a new topic for a sign of one author.
         """
-        evidence, shares = self.evidence(features, encoder)
+        evidence = self.evidence(reading, inputs)
         cases = torch.stack([e.mixed(weights)[0][:, :, 0] for e, weights in zip(evidence, self.mixing, strict=True)], 1)
         each = cases.double().softmax(2)[..., 1]  # [pairs, levels]
-        return each[:, self.levels.index(LONE_PAIRS)] if LONE_PAIRS in self.levels else (each * shares).sum(1)
+        if LONE_PAIRS in self.levels:
+            return each[:, self.levels.index(LONE_PAIRS)]
+        return (each * reading.level_shares).sum(1)

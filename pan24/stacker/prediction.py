@@ -3,23 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from evaluator.metrics import Floats
-from pan24.stacker.features import Features, describe
-from pan24.stacker.model import Stacker
+from pan24.stacker.features import describe, rows_of
+from pan24.stacker.model import Levels, Stacker
+from pan24.stacker.reading import Reading, joined
 from spanscore.inference.embedding import Embedder
 
-# Features are made for this many documents at a time, so that memory does not grow with the input.
+# Features and the CRF's tables are made for this many documents at a time, since they take much memory.
 _DOCUMENTS_AT_ONCE = 1024
 
 
 @dataclass
 class LoadedStacker:
-    """A stacker with its topic encoder.
-
-    Its methods take documents of two lines or more and, as `encoder`, the members' scores from `Model.pair_table`.
-    """
+    """A stacker with its topic encoder. `read` comes first; the other methods take its result and the `inputs`."""
 
     stacker: Stacker
     topics: Embedder
@@ -30,40 +30,32 @@ class LoadedStacker:
         levels, thresholds = self.stacker.levels, self.stacker.thresholds
         return float(thresholds[levels.index(level)] if level in levels else thresholds.mean())
 
-    def features(self, documents: Sequence[Sequence[str]]) -> Features:
-        topics = self.topics.of([text for document in documents for text in document], self.batch_tokens)
-        return describe(documents, topics, self.stacker.idf)
-
-    def _in_parts(self, documents: Sequence[Sequence[str]]) -> Iterator[tuple[slice, slice, Features]]:
-        """The places of some documents, the places of their lines among all lines, and their features."""
-        first_line = 0
+    def read(self, documents: Sequence[Sequence[str]]) -> Reading:
+        """What the networks make of documents of two lines or more."""
+        readings = []
         for start in range(0, len(documents), _DOCUMENTS_AT_ONCE):
-            part = slice(start, start + _DOCUMENTS_AT_ONCE)
-            features = self.features(documents[part])
-            yield part, slice(first_line, first_line + len(features.topics)), features
-            first_line += len(features.topics)
+            part = documents[start : start + _DOCUMENTS_AT_ONCE]
+            topics = self.topics.of([text for document in part for text in document], self.batch_tokens)
+            readings.append(self.stacker.read(describe(part, topics, self.stacker.idf)))
+        return joined(readings)
 
-    def likeliest_levels(self, documents: Sequence[Sequence[str]], levels: Sequence[str | None]) -> list[str | None]:
-        """Each document's level: the given one if the stacker knows it, and else its estimate."""
-        if set(levels) <= set(self.stacker.levels):
-            return list(levels)
-        parts = self._in_parts(documents)
-        return [level for part, _, features in parts for level in self.stacker.likeliest(features, levels[part])]
+    def in_doubt(self, reading: Reading, inputs: Floats, levels: Levels) -> NDArray[np.bool_]:
+        """Whether each boundary goes on to the cascade's second stage."""
+        says = [self.stacker.first_stage(*part)[1] for part in _in_parts(reading, inputs, levels)]
+        return (torch.cat(says) > 0).numpy()
 
-    def predict(
-        self, documents: Sequence[Sequence[str]], levels: Sequence[str | None], encoder: Floats
-    ) -> tuple[Floats, Floats]:
+    def predict(self, reading: Reading, inputs: Floats, levels: Levels) -> tuple[Floats, Floats]:
         """The probability of a change at every boundary, and the threshold of every document."""
-        parts = [
-            self.stacker.judge(features, torch.from_numpy(encoder[lines]), levels[part])
-            for part, lines, features in self._in_parts(documents)
-        ]
+        parts = [self.stacker.judge(*part) for part in _in_parts(reading, inputs, levels)]
         probabilities, thresholds = zip(*parts, strict=True)
         return torch.cat(probabilities).numpy(), torch.cat(thresholds).numpy()
 
-    def compare(self, pairs: Sequence[Sequence[str]], encoder: Floats) -> Floats:
+    def compare(self, reading: Reading, inputs: Floats) -> Floats:
         """For documents of two lines, the probability of two authors, without PAN's rule that there is a change."""
-        parts = self._in_parts(pairs)
-        return torch.cat(
-            [self.stacker.compare(own, torch.from_numpy(encoder[lines])) for _, lines, own in parts]
-        ).numpy()
+        return self.stacker.compare(reading, torch.from_numpy(inputs)).numpy()
+
+
+def _in_parts(reading: Reading, inputs: Floats, levels: Levels) -> Iterator[tuple[Reading, torch.Tensor, Levels]]:
+    for documents in torch.arange(len(levels)).split(_DOCUMENTS_AT_ONCE):
+        own_inputs = torch.from_numpy(inputs)[rows_of(reading.lengths, documents)]
+        yield reading.of(documents), own_inputs, [levels[place] for place in documents.tolist()]

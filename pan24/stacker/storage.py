@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from pan24.recipe import Recipe
-from pan24.stacker.crf import RUN
 from pan24.stacker.features import describe
+from pan24.stacker.mixing import NO_SCORE
 from pan24.stacker.model import Stacker
 from spanscore.errors import SpanscoreError, first_line
 from spanscore.inference.embedding import Embedder
@@ -33,8 +33,9 @@ def _renamed(tensors: dict[str, torch.Tensor], old: str, new: str) -> dict[str, 
 
 
 def _probe(stacker: Stacker, topics: Embedder, texts: list[str]) -> list[float]:
-    features = describe([texts], topics.of(texts), stacker.idf)
-    return stacker.judge(features, torch.full((len(texts), RUN), 0.5), [None])[0].tolist()
+    reading = stacker.read(describe([texts], topics.of(texts), stacker.idf))
+    inputs = torch.full((*reading.paired.shape, len(stacker.inputs)), NO_SCORE)
+    return stacker.judge(reading, inputs, [None])[0].tolist()
 
 
 def save_stacker(stacker: Stacker, topics: Embedder, folder: Path) -> None:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cache
 from types import TracebackType
 from typing import Any, Self
 
@@ -36,7 +36,8 @@ class Progress:
     def __init__(
         self, label: str, total: float | Callable[[], float], done: float = 0, later: float = 0, *, shown: bool = True
     ) -> None:
-        self.label, self.note, self._total, self._later = label, "", total, later
+        self.label, self.note, self._later = label, "", later
+        self._amounts: list[Callable[[], float]] = [cache(total) if callable(total) else lambda: total]
         self._done = self._done_before = done
         self._shown = shown and logging.getLogger("spanscore").level <= logging.INFO
         self._in_terminal = sys.stderr.isatty()
@@ -44,9 +45,13 @@ class Progress:
         self._next_line = self._started + (_BAR_DELAY_SECONDS if self._in_terminal else _LINE_SECONDS)
         self._bar: Any = None
 
-    @cached_property
+    @property
     def total(self) -> float:
-        return self._total() if callable(self._total) else self._total
+        return sum(amount() for amount in self._amounts)
+
+    def revise(self, planned: Callable[[], float], needed: Callable[[], float]) -> None:
+        """A part of the work that was counted as `planned` turns out to be `needed`."""
+        self._amounts.append(cache(lambda: needed() - planned()))
 
     def advance(self, amount: float = 1) -> None:
         self._done += amount
@@ -89,3 +94,9 @@ def overall_progress(label: str, total: float | Callable[[], float], *, shown: b
             yield progress
         finally:
             _overall.reset(token)
+
+
+def revise_progress(planned: Callable[[], float], needed: Callable[[], float]) -> None:
+    """`Progress.revise` for the `overall_progress` that is open, if one is."""
+    if (progress := _overall.get()) is not None:
+        progress.revise(planned, needed)

@@ -2,7 +2,7 @@
 
 It differs from today's format in these ways:
 
-- A recipe's `members` were called `companions`, and there were more built-in recipes to extend.
+- A recipe's `members` were called `companions`, and some built-in recipes were others.
 - A member's table, fold and start were recorded only in its name, and its level was called `route`.
 - A blend was one list of members, with names that began `modelN-` and weights that were shares of the blend.
 - Members and checkpoints had no keys, and nothing recorded what a model had seen or whether it was finished.
@@ -34,8 +34,8 @@ def upgrade_recipe(recipe: Mapping[str, Any]) -> Values:
     return upgraded
 
 
-def retired_recipe(built_in: Path, name: str) -> Path | None:
-    """The file of a recipe that is no longer built in, but that a stored recipe may extend."""
+def built_in_recipe(built_in: Path, name: str) -> Path | None:
+    """The file of a built-in recipe as it was in format 1, if it has changed or gone since."""
     return next((path for path in built_in.glob("format-1/*.toml") if path.stem == name), None)
 
 
@@ -185,7 +185,8 @@ def has_same_stacker_networks(manifest: Manifest, recipe: Recipe, data: Mapping[
     if manifest.recipe is None or manifest.stacker is None or manifest.stacker.key:
         return False
     theirs, ours = type(recipe).from_dict(manifest.recipe, MANIFEST).stored(), recipe.stored()
-    keys = [key for key in ours if key.startswith("stacker_")] + ["topic_length", "seed", "documents", "held_out_share"]
+    keys = [key for key in ours if key.startswith("stacker_") and key not in ("stacker_inputs", "stacker_cascade")]
+    keys += ["topic_length", "seed", "documents", "held_out_share"]
     inputs = [key for key in data if "/" in key] + ["levels", "parent", "topic encoder"]
     same_data = all(manifest.data.get(key) == data.get(key) for key in inputs)
     return same_data and all(theirs[key] == ours[key] for key in keys)

@@ -14,15 +14,19 @@ from spanscore.recipe import R, Recipe, Table, unpinned
 from spanscore.store import format1
 
 
-def load_recipe(kind: type[R], source: StrPath, overrides: Mapping[str, object] | None = None) -> R:
+def load_recipe(
+    kind: type[R], source: StrPath, overrides: Mapping[str, object] | None = None, *, of_format_1: bool = False
+) -> R:
     """Read a recipe.
 
     Args:
         kind: The task's recipe class.
         source: The name of a built-in recipe, or a TOML file.
         overrides: Keys that replace the file's, as from `--set`.
+        of_format_1: Built-in recipes have the keys that they had in format 1.
     """
-    values = _read(kind, _locate(kind, str(source), Path()), ())
+    old = format1.built_in_recipe(kind.built_in, str(source)) if of_format_1 else None
+    values = _read(kind, old or _locate(kind, str(source), Path()), (), of_format_1=of_format_1)
     return with_overrides(kind, values, overrides or {}, str(source))
 
 
@@ -46,7 +50,7 @@ def _locate(kind: type[Recipe], source: str, beside: Path) -> Path:
     raise UsageError(f"'{source}' is neither a recipe file nor a built-in recipe. {suggestion(source, names)}")
 
 
-def _read(kind: type[Recipe], path: Path, extended_by: tuple[Path, ...]) -> Table:
+def _read(kind: type[Recipe], path: Path, extended_by: tuple[Path, ...], *, of_format_1: bool) -> Table:
     """The keys of a file, over those of the files that it extends."""
     if path.resolve() in extended_by:
         raise SpanscoreError(f"{path}: 'extends' leads back to this file.")
@@ -58,8 +62,10 @@ def _read(kind: type[Recipe], path: Path, extended_by: tuple[Path, ...]) -> Tabl
         raise SpanscoreError(f"{path}: not valid TOML: {error}.") from error
     inherited: Table = {}
     if (name := values.pop("extends", None)) is not None:
-        extended = format1.retired_recipe(kind.built_in, str(name)) or _locate(kind, str(name), path.parent)
-        inherited = _read(kind, extended, (*extended_by, path.resolve()))
+        extended = format1.built_in_recipe(kind.built_in, str(name))
+        if extended is None or (not of_format_1 and (kind.built_in / extended.name).exists()):
+            extended = _locate(kind, str(name), path.parent)
+        inherited = _read(kind, extended, (*extended_by, path.resolve()), of_format_1=of_format_1)
     return _merged(inherited, kind.validated(values, str(path)))
 
 

@@ -1,16 +1,18 @@
-"""Fine-tuning: the recipe that a parent model hands on."""
+"""The recipe of a run: the user's, or the one that a parent model hands on."""
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from spanscore.errors import UsageError
+from spanscore.errors import SpanscoreError, UsageError
 from spanscore.inference.ensemble import Ensemble
 from spanscore.io.files import StrPath
 from spanscore.recipe import R, Recipe, Table
 from spanscore.store.lineage import members_by_table, members_of_table
 from spanscore.store.manifest import MANIFEST, Manifest
 from spanscore.store.recipe_files import load_recipe, with_overrides
+from spanscore.training.workspace import Workspace, differences
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,7 @@ def choose_recipe(
     overrides: Mapping[str, object] | None,
     parent: Ensemble[R] | None,
     for_little_data: Mapping[str, object],
+    continued: Workspace,
 ) -> R:
     """The recipe of a run. With a parent, its encoders and the shapes of its adapters are always the parent's.
 
@@ -55,17 +58,18 @@ def choose_recipe(
         overrides: The user's `--set`.
         parent: The model to fine-tune, if any.
         for_little_data: Keys that fit the parent's recipe to a small data set.
+        continued: The folder whose run this one may go on from: that of `--from`, or else the output.
     """
     if parent is None:
         if source is None:
             raise UsageError("Give --recipe, or --init with a model to start from.")
-        return load_recipe(kind, source, overrides)
+        return _as_begun(kind, source, overrides, continued)
     manifest, where = parent.manifest, str(parent.folder / MANIFEST)
     if source is None:
         changes = {**_FRESH_START, **for_little_data, **(overrides or {})}
         recipe = with_overrides(kind, _recipe_of(kind, manifest, where), changes, where)
     else:
-        recipe = load_recipe(kind, source, overrides)
+        recipe = _as_begun(kind, source, overrides, continued)
 
     inherited, used = {}, set()
     for table, (_, own) in recipe.tables().items():
@@ -76,6 +80,18 @@ def choose_recipe(
         log.warning("This recipe has no member that starts from %s of %s.", ", ".join(unused), parent.folder)
     members = {name: {**table, **inherited[name]} for name, table in recipe.members.items()}
     return recipe.changed(members=members, **inherited[""])
+
+
+def _as_begun(kind: type[R], source: StrPath, overrides: Mapping[str, object] | None, run: Workspace) -> R:
+    """The recipe `source`. If the `run` began when a built-in recipe had other keys, it keeps those."""
+    # A fault in the recipe is reported below, and one in the folder when the run opens it.
+    with suppress(SpanscoreError):
+        if (manifest := run.manifest()) and manifest.recipe:
+            old = load_recipe(kind, source, overrides, of_format_1=True)
+            begun = old.changed(extra_epochs=manifest.recipe.get("extra_epochs", 0))
+            if not differences(run.folder, manifest, begun, manifest.data):
+                return old
+    return load_recipe(kind, source, overrides)
 
 
 def _inherited_keys(child: Recipe, parent: Recipe, folder: Path) -> Table:

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
 from pan24.stacker import crf
-from pan24.stacker.mixing import WEIGHTS, Evidence, best_threshold, fit_weights
+from pan24.stacker.mixing import Evidence, best_threshold, fit_weights, weight_count
+
+WEIGHTS = weight_count(inputs=1)
 
 
 def listed(cases, counts):

@@ -96,7 +96,7 @@ def test_sentences_get_a_hint_and_paragraphs_do_not(pan_model, caplog):
     ("flags", "expected"),
     [
         (["--year", "2025"], ["analysis-2025", "spot-check-20250503-training", "MODEL=sentences", "-m sentences"]),
-        (["--year", "2026"], ["analysis-2026", "smoketest-20260330-training", "MODEL=sentences", "-m sentences"]),
+        (["--year", "2026"], ["analysis-2026", "smoketest-20260330-training", "MODEL=fiction", "-m fiction"]),
         (["--year", "2023", "--task", "t", "--dataset", "d"], ["--task t --dataset d"]),
     ],
 )

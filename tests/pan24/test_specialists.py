@@ -180,8 +180,8 @@ def test_neighbours_get_the_mean_and_further_pairs_the_bi_encoders_score(stacked
     apart = alone(stacked, "alone-all", [[a, b], [b, c], [a, c]])
     for rows, name in zip(np.split(table, 2), ("hard", "all"), strict=True):
         expected = np.full(rows.shape, 0.5)
-        expected[1:, 0] = (alone(stacked, name, [[a, b, c]]) + apart[:2]) / 2
-        expected[2, 1] = apart[2]
+        expected[:, 0] = (alone(stacked, name, [[a, b, c]]) + apart[:2]) / 2
+        expected[1, 1] = apart[2]
         assert rows == pytest.approx(expected, abs=1e-5)
 
 

@@ -18,6 +18,7 @@ from pan24.jobs import plan_jobs, split_documents
 from pan24.layouts.paragraphs import ParagraphLayout
 from pan24.recipe import Recipe
 from pan24.stacker import features
+from pan24.stacker.crf import RUN
 from pan24.stacker.model import Stacker
 from pan24.stacker.stylometry import STYLE_FEATURES, stylometry
 from spanscore import SpanscoreError
@@ -285,7 +286,7 @@ def test_habits_tell_apostrophes_apart_and_read_any_text():
 def test_a_lone_pair_is_read_as_of_the_medium_level(level):
     stacker = Stacker(2, ["easy", "hard", "medium"], load_recipe(Recipe, "default", {"stacker_networks": 1}))
     pair = features.describe([["One text.", "Another text."]], torch.eye(2), stacker.idf)
-    encoder = torch.full(pair.paired.shape, 0.5)
-    before = stacker.compare(pair, encoder)
+    inputs = torch.full((1, RUN, 2), 0.5)
+    before = stacker.compare(stacker.read(pair), inputs)
     stacker.networks[0].by_case.data[stacker.levels.index(level), 1] += 1
-    assert bool(stacker.compare(pair, encoder) > before) == (level == "medium")
+    assert bool(stacker.compare(stacker.read(pair), inputs) > before) == (level == "medium")

@@ -113,3 +113,17 @@ def test_a_recipe_that_extends_a_retired_one_has_the_same_keys(task, tmp_path):
 def test_its_name_for_members_is_no_longer_a_key_to_set():
     with pytest.raises(SpanscoreError, match="unknown key 'companions'"):
         load_recipe(uspppm.recipe.Recipe, "default", {"companions": "none"})
+
+
+@pytest.mark.parametrize("name", ["default", "fast", "pairs"])
+def test_a_run_goes_on_with_the_keys_that_its_built_in_recipe_had(name, encoders, tmp_path):
+    settings = tiny.settings(encoders["roberta"], topic_encoder=str(encoders["bert"]), epochs=1, calibrate=False)
+    old = pan24.recipe.Recipe.built_in / "format-1" / f"{name}.toml"
+    if name == "fast":  # its `extends` means today's `default` to a new run
+        keys = old.read_text().replace('"default"', json.dumps(str(old.with_stem("default"))))
+        (old := tmp_path / "fast.toml").write_text(keys)
+    assert "paused" in pan24.train(old, tiny.PAN, tmp_path / "run", overrides=settings, hours=0)
+    begun = manifest(tmp_path / "run")["recipe"]
+    assert "paused" not in pan24.train(name, tiny.PAN, tmp_path / "run", overrides=settings)
+    assert manifest(tmp_path / "run")["recipe"] == begun
+    assert begun["stacker_inputs"] == "mean"
