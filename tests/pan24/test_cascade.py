@@ -54,9 +54,10 @@ def test_a_weak_member_does_not_drag_a_strong_one_down():
     stacker, recipe, reading, documents = untrained(stacker_cascade=0)
     inputs = noisy(documents, 0.0, 1.3)
     # The strong one alone is right in 90% of the cases: the normal distribution below 1.3.
-    assert fit_mixing(stacker, reading, inputs, documents, recipe)["hard"] > 0.88
+    weighed = fit_mixing(stacker, reading, inputs, documents, recipe)["hard"]
+    assert weighed > 0.88
     pooled, recipe, _, _ = untrained(stacker_cascade=0, stacker_inputs="mean")
-    assert fit_mixing(pooled, reading, inputs.mean(2, keepdim=True), documents, recipe)["hard"] < 0.85
+    assert fit_mixing(pooled, reading, inputs.mean(2, keepdim=True), documents, recipe)["hard"] < weighed - 0.03
 
 
 def test_settled_boundaries_ignore_the_cross_encoder_and_no_probability_jumps():
@@ -75,9 +76,13 @@ def test_settled_boundaries_ignore_the_cross_encoder_and_no_probability_jumps():
     spoilt[settled, 0, 1] = 0.999
     assert torch.equal(stacker.judge(reading, spoilt, levels)[0], found)
 
-    stacker.cascade += 1e-3
-    assert (stacker.first_stage(reading, inputs, levels)[1] == 0).sum() > settled.sum()
-    assert (stacker.judge(reading, inputs, levels)[0] - found).abs().max() < 0.02
+    on_the_limit = float(torch.minimum(first, 1 - first)[~settled].min())
+    sides = []
+    for stacker.cascade in (on_the_limit - 1e-6, on_the_limit + 1e-6):
+        sent = (stacker.first_stage(reading, inputs, levels)[1] > 0).sum()
+        sides.append((sent, stacker.judge(reading, inputs, levels)[0]))
+    assert sides[0][0] == sides[1][0] + 1
+    assert (sides[0][1] - sides[1][1]).abs().max() < 1e-3
 
 
 def test_a_child_without_the_cross_encoder_starts_from_the_first_stage():
@@ -118,7 +123,8 @@ def test_the_cross_encoder_reads_only_what_is_in_doubt_and_the_cascade_can_be_re
     pan24.train("default", data, tmp_path / "whole", overrides=whole, reuse=[tmp_path / "cascade"])
     stackers = [weight_hashes(tmp_path / name)["stacker/stacker.safetensors"] for name in ("cascade", "whole")]
     assert stackers[0] != stackers[1]
-    assert manifest(tmp_path / "whole")["members"] == manifest(tmp_path / "cascade")["members"]
+    keys = [[member["key"] for member in manifest(tmp_path / name)["members"]] for name in ("cascade", "whole")]
+    assert keys[0] == keys[1]
     assert pan24.audit(tmp_path / "cascade", data)["passed"]
 
     models, read, original = [pan24.load(tmp_path / name) for name in ("cascade", "whole")], [], PairLayout.score

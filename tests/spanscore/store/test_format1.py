@@ -117,7 +117,7 @@ def test_its_name_for_members_is_no_longer_a_key_to_set():
 
 @pytest.mark.parametrize("name", ["default", "fast", "pairs"])
 def test_a_run_goes_on_with_the_keys_that_its_built_in_recipe_had(name, encoders, tmp_path):
-    settings = tiny.settings(encoders["roberta"], topic_encoder=str(encoders["bert"]), epochs=1, calibrate=False)
+    settings = tiny.settings(encoders["roberta"], topic_encoder=str(encoders["bert"]), epochs=2, calibrate=False)
     old = pan24.recipe.Recipe.built_in / "format-1" / f"{name}.toml"
     if name == "fast":  # its `extends` means today's `default` to a new run
         keys = old.read_text().replace('"default"', json.dumps(str(old.with_stem("default"))))
