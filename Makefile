@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PAN24_MODEL ?= default
 USPPPM_MODEL ?= default
+DATA ?= data
+DEVICE ?= cuda
 
 .PHONY: demo test lint containers notebook floors gpu
 
@@ -31,13 +33,14 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-gpu: .venv/.dev
-	$(BIN)/pytest -m gpu
-	$(BIN)/python -m benchmarks.results rerun agreement-gpu --record
-	$(PYTHON) -m venv runs/peers
-	runs/peers/bin/pip install --quiet $$(grep '^torch==' requirements.txt) -r benchmarks/speed/requirements.txt
-	$(BIN)/python -m benchmarks.results rerun speed-gpu --record
-	$(BIN)/python -m benchmarks.results docs
+# It installs and downloads nothing. `DEVICE=cpu` rehearses it on a few documents, and publishes no figure.
+gpu: INSTALLED = $(if $(wildcard $(BIN)),$(BIN)/python,$(PYTHON))
+gpu: RECORD = --data $(DATA) --device $(DEVICE) --record $(if $(filter cpu,$(DEVICE)),--into runs/rehearsal.json)
+gpu:
+	$(INSTALLED) -m pytest -m gpu
+	$(INSTALLED) -m benchmarks.results rerun agreement-gpu $(RECORD)
+	$(INSTALLED) -m benchmarks.results rerun speed-gpu $(RECORD)
+	$(INSTALLED) -m benchmarks.results docs
 
 floors: .venv/.ready
 	$(BIN)/python -m rehearsals.floors

@@ -23,7 +23,7 @@ _MODULES = {"evaluate": "evaluator"}
 Row = dict[str, Any]
 
 
-def _run(command: str, places: Mapping[str, Path]) -> str:
+def _run(command: str, places: Mapping[str, Path | str]) -> str:
     program, *arguments = (Template(word).substitute(places) for word in shlex.split(command))
     print(f"$ {shlex.join([program, *arguments])}", file=sys.stderr, flush=True)
     module = [_MODULES.get(program, program), *arguments]
@@ -44,10 +44,11 @@ def _training(folder: Path) -> dict[str, Any]:
     return {"seconds": seconds, "hardware": runs[0]["hardware"] | {"threads": 1, "processes": 1}}
 
 
-def measure(row: Row, data: Path, runs: Path) -> dict[str, Any]:
+def measure(row: Row, data: Path, runs: Path, device: str = "cuda") -> dict[str, Any]:
     """Run the row's commands. The last one prints `evaluate`'s JSON or, in a row with no systems, a table's."""
     with tempfile.TemporaryDirectory() as scratch:
-        places = {"DATA": data.resolve(), "RUNS": runs.resolve(), "SCRATCH": Path(scratch)}
+        places: dict[str, Path | str] = {"DATA": data.resolve(), "RUNS": runs.resolve(), "SCRATCH": scratch}
+        places["DEVICE"] = device
         result = json.loads([_run(command, places) for command in row["commands"]][-1])
     if "systems" not in row:
         return dict(result)

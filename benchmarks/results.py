@@ -33,15 +33,18 @@ def list_rows() -> None:
 @click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, pan25/, uspppm/ and cpc/.")
 @click.option("--runs", default="runs", type=cli.PATH, help="Models and predictions. Finished models are reused.")
 @click.option("--record", is_flag=True, help="Store the new figures instead of comparing with the old ones.")
-def rerun(name: str, data: Path, runs: Path, record: bool) -> None:
+@click.option("--into", type=cli.PATH, help="With --record, store them in this file, and not in results.json.")
+@click.option("--device", default="cuda", help="The device of the rows that end in -gpu.")
+def rerun(name: str, data: Path, runs: Path, record: bool, into: Path | None, device: str) -> None:
     """Run a row's commands and compare its scores with the recorded ones."""
     rows = read_json(RESULTS)
     if name not in rows:
         raise UsageError(f"There is no row '{name}'. {suggestion(name, rows)}")
-    found = measure(rows[name], data, runs)
+    found = measure(rows[name], data, runs, device)
     if record:
+        target = into or RESULTS
         # Read again: another row may have been recorded in the meantime.
-        write_json(RESULTS, read_json(RESULTS) | {name: rows[name] | {"measured": found}})
+        write_json(target, (read_json(target) if target.exists() else {}) | {name: rows[name] | {"measured": found}})
     else:
         cli.show_audit(verdict(list(checks(rows[name], found))), as_json=False)
 

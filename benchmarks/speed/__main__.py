@@ -80,7 +80,9 @@ def rows_of(benchmark: Benchmark, rounds: int, peak: float) -> Iterator[list[str
 @click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, uspppm/ and cpc/.")
 @click.option("--runs", default="runs/speed", type=cli.PATH, help="Inputs, outputs and converted models.")
 @click.option("--peer-python", default=sys.executable, help="The interpreter that has the peers installed.")
-@click.option("--peer-backend", "backends", multiple=True, default=["onnx"], type=click.Choice(list(PEER_BACKENDS)))
+@click.option(
+    "--peer-backend", "backends", multiple=True, type=click.Choice(list(PEER_BACKENDS)), help="Besides torch."
+)
 @click.option("--rounds", default=3, type=click.IntRange(min=1), help="Runs of each; the table has their median.")
 @cli.device_option
 @cli.json_option

@@ -1,4 +1,4 @@
-"""One timed run of a peer. It has its own environment, so it imports nothing of ours."""
+"""One timed run of a peer. It may have an environment of its own, so it imports nothing of ours."""
 
 import json
 import sys

@@ -102,10 +102,15 @@ class Suite:
             "Predict hard pairs with roberta-base", len(pairs), [peer, tuned, ours], flops_a_token(encoder)
         )
 
+    def _on_a_gpu(self, documents: int) -> int:
+        """A CPU only rehearses the GPU's benchmarks, which would take it hours, on one document."""
+        return 1 if self.device == "cpu" else documents
+
     def gpu_pairs(self) -> Benchmark:
         encoder = twin(BASE, self.runs)
         # Without repeats, which we would score once and the peer every time.
-        pairs = list(dict.fromkeys(pair for document in self._documents("validation") for pair in document.pairs()))
+        documents = self._documents("validation")[: self._on_a_gpu(2700)]
+        pairs = list(dict.fromkeys(pair for document in documents for pair in document.pairs()))
         job = {"encoder": str(encoder), "pairs": pairs, "precision": "fp16", "warm": 1024}
         label, batches = "CrossEncoder in fp16, best of batch 64, 128, 256 and 512", [64, 128, 256, 512]
         peer = self._peer(label, "gpu-pairs-peer", backend="torch", batches=batches, **job)
@@ -113,7 +118,7 @@ class Suite:
         return Benchmark("Predict validation pairs with roberta-base", len(pairs), systems)
 
     def gpu_train(self) -> Benchmark:
-        job = self._hard_job(twin(BASE, self.runs), 2100)
+        job = self._hard_job(twin(BASE, self.runs), self._on_a_gpu(2100))
         settings = {"group_by_length": True, "micro_batch_tokens": 16384}
         systems = [
             self._peer("Trainer in bf16", "gpu-train-peer", **job),

@@ -69,13 +69,11 @@ class Pool:
             place = generator.uniform(0.25, 0.75)
             return [Stretch(source, own[: _line_at(own, place)]), Stretch(partner, other[_line_at(other, place) :])]
         if kind == "insert":
-            size, before = int(generator.integers(1, 3)), int(generator.integers(1, len(own)))
+            size, before = int(generator.integers(1, 3)), int(generator.integers(0, len(own) + 1))
             start = int(generator.integers(0, max(len(other) - size, 0) + 1))
-            return [
-                Stretch(source, own[:before]),
-                Stretch(partner, other[start : start + size]),
-                Stretch(source, own[before:]),
-            ]
+            parts = [(source, own[:before]), (partner, other[start : start + size]), (source, own[before:])]
+            # The passage may also open or close the text, as another's introduction or conclusion does.
+            return [Stretch(*part) for part in parts if part[1]]
         low, high = generator.uniform(0.2, 0.4), generator.uniform(0.6, 0.8)
         middle = other[_line_at(other, low) : max(_line_at(other, high), _line_at(other, low) + 1)]
         return [
