@@ -28,6 +28,8 @@ from spanscore.store.recipe_files import load_recipe
 
 _RATE = 0.05
 _REDDIT_DOCUMENTS = 300
+# The baseline leaves at least this share of the words on either side.
+_SHORTEST_SIDE = 0.2
 # For each model that lacks a genre: its training documents of each other genre, and the documents that it is tried on.
 _FEWER_DOCUMENTS = 500
 _KNOWN_WORDS, _QUESTIONED_WORDS, _KNOWN_CASES = (500, 2000), 500, 150
@@ -55,15 +57,22 @@ def _genre(document: Document) -> str:
 
 
 def _cosine_baseline(training: Sequence[Document], documents: Sequence[Document]) -> dict[str, dict[str, float]]:
-    """A change at the least similar neighbours, if 95% of the genre's one-author texts have none so low."""
+    """A change where the two sides are least similar, if 95% of the genre's one-author texts have none so low."""
     alone = [d for d in training if not any(d.changes)]
     alone = [d for d in alone if len(" ".join(d.paragraphs).split()) >= FEWEST_WORDS]
     vectoriser = TfidfVectorizer(sublinear_tf=True, analyzer="char", ngram_range=(4, 4), lowercase=False)
     vectoriser.fit(line for document in alone[::10] for line in document.paragraphs)
 
     def cosines(document: Document) -> Any:
+        words = np.array([len(line.split()) for line in document.paragraphs])
         vectors = vectoriser.transform(document.paragraphs)
-        return np.asarray(vectors[1:].multiply(vectors[:-1]).sum(1)).ravel()
+        products = (vectors @ vectors.T).toarray() * np.outer(words, words)
+        before, share = np.tri(len(words) - 1, len(words)), words.cumsum()[:-1] / words.sum()
+        across, first, second = (
+            ((a @ products) * b).sum(1) for a, b in ((before, 1 - before), (before, before), (1 - before, 1 - before))
+        )
+        # A few words are unlike any text, so a short side would always win.
+        return np.where(np.minimum(share, 1 - share) < _SHORTEST_SIDE, 1, across / np.sqrt(first * second + 1e-9))
 
     least = defaultdict(list)
     for document in alone[::3]:
