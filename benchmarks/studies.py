@@ -35,7 +35,7 @@ def ranking(data: Path, runs: Path) -> Grid:
     systems: dict[str, Any] = {"all-MiniLM-L6-v2's cosine": cosines}
     for name in ("fast", "default"):
         scores = np.zeros(gains.shape)
-        for found in uspppm.load(name).rank(anchors, targets):
+        for found in uspppm.load(name, precision="fp32").rank(anchors, targets):
             scores[anchors.index(found["anchor"]), found["index"]] = found["score"]
         systems[f"rank -m {name}"] = scores
     grid = [[f"{len(anchors)} anchors, {len(targets):,} candidates", "nDCG@10", "Above the cosine"]]
