@@ -18,6 +18,7 @@ from evaluator.pan.corpus import Document, read_corpus
 from evaluator.pan.layout import LEVELS, PROBLEM
 from evaluator.patents.phrases import PHRASE_COLUMNS, Row, read_phrases
 from evaluator.tables import write_table
+from spanscore.hardware.devices import choose_precision
 from spanscore.io.files import read_json, write_json, write_text
 from spanscore.io.sources import open_source
 from spanscore.model.encoders import load_tokenizer
@@ -28,6 +29,7 @@ BASE, SMALL = "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2
 PEER_BACKENDS = {"torch": "torch", "onnx": "ONNX Runtime int8", "openvino": "OpenVINO"}
 # The library's own default, and a smaller batch, which suits long pairs on a CPU better.
 _PEER_BATCH, _TUNED_BATCH = 32, 8
+_BASE_WIDTH = 768
 
 
 @dataclass
@@ -139,11 +141,17 @@ class Suite:
         flags = ["-i", str(problems), "-o", str(output), "-m", model, "--device", self.device, *more]
         return System(label, [sys.executable, "-m", "pan24", *flags], quality=partial(self._f1, output, year))
 
+    @property
+    def _precisions(self) -> tuple[str, ...]:
+        """float32 is timed apart only where `auto` means something else."""
+        chosen = choose_precision("auto", torch.device(self.device), _BASE_WIDTH, training=False)
+        return ("auto",) if chosen == "fp32" else ("fp32", "auto")
+
     def _back_ends(self, label: str, model: str) -> Benchmark:
         documents, problems = self._problems("pan24")
         systems = [
             self._solver(f"{label}, {precision}", problems, "pan24", model, "--precision", precision)
-            for precision in ("fp32", "auto")
+            for precision in self._precisions
         ]
         warm_ups = []
         if self.device == "cpu":
@@ -292,11 +300,11 @@ class Suite:
         return self._predictor("Shipped patent model", "default", "uspppm/google-validation.csv", 100)
 
     def patents_file(self) -> Benchmark:
-        """Enough rows that scoring outweighs loading, in float32 and as `auto` chooses."""
-        benchmark = self._predictor("Shipped patent model, auto", "default", "uspppm/google-validation.csv", 2000)
-        (auto,) = benchmark.systems
-        fp32 = System("Shipped patent model, fp32", [*auto.command, "--precision", "fp32"])
-        return replace(benchmark, systems=[fp32, auto])
+        """Enough rows that scoring outweighs loading."""
+        benchmark = self._predictor("Shipped patent model", "default", "uspppm/google-validation.csv", 2000)
+        (plain,) = benchmark.systems
+        systems = [System(f"{plain.label}, {name}", [*plain.command, "--precision", name]) for name in self._precisions]
+        return replace(benchmark, systems=systems)
 
     def patents_fast(self) -> Benchmark:
         """As many rows as Kaggle's hidden test has."""
