@@ -11,6 +11,7 @@ from evaluator.report import pages
 from pan24.detection.authors import units_of
 from pan24.model import Model
 from pan24.reading.files import read_text
+from pan24.reading.text import Text
 from pan24.recipe import TASK
 from pan24.solutions import read_problems, write_solutions
 from spanscore.arguments import checked
@@ -109,6 +110,15 @@ def predict(
             tables.write_probabilities(Path(probabilities), named)
 
 
+def _what_was_left_out(text: Text) -> str:
+    """Two sentences to append to a message, or nothing if all of `text` is prose."""
+    if not text.left_out:
+        return ""
+    words = sum(len(block.text.split()) for block in text.left_out)
+    reasons = ", ".join(sorted({str(block.why) for block in text.left_out}))
+    return f" Words left out: {words:,} ({reasons}). --keep-blank-lines reads every line of a text file."
+
+
 @checked
 def explain(
     file: StrPath,
@@ -133,9 +143,13 @@ def explain(
     with open_source(path) as entries:
         # A problem of PAN has a boundary after every line, whatever the line holds.
         if PROBLEM.problem(path.name) or keep_blank_lines:
-            paragraphs = reader.read(entries[0])
+            paragraphs, left_out = reader.read(entries[0]), ""
         else:
-            paragraphs = [block.text for block in units_of(read_text(entries[0]), opened.unit)]
+            text = read_text(entries[0])
+            paragraphs = [block.text for block in units_of(text, opened.unit)]
+            left_out = _what_was_left_out(text)
+            if left_out and not paragraphs:
+                raise SpanscoreError(f"{path}: has no prose.{left_out}")
     reader.warn()
     (found,) = opened.predictions([paragraphs], [level])
     marks = [
@@ -144,7 +158,7 @@ def explain(
     ]
     note = (
         f"Changes predicted: {sum(found.changes)} at {len(marks)} boundaries. Each bar is the "
-        "model's probability of a change there. It is an estimate, and no proof of who wrote what."
+        f"model's probability of a change there. It is an estimate, and no proof of who wrote what.{left_out}"
     )
     pages.write_page(Path(output), pages.render("document", path.name, note=note, paragraphs=paragraphs, marks=marks))
     return found.probabilities

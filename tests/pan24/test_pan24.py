@@ -143,11 +143,12 @@ def test_what_a_long_pair_keeps(encoders, truncation, kept):
     assert ids == [1, *tokenizer.encode(kept), 2, *tokenizer.encode("k l m n o p q"), 2]
 
 
-def test_only_the_paper_recipe_reads_the_validation_split():
+def test_only_the_paper_recipe_chooses_by_the_validation_split():
     for path in Recipe.built_in.glob("*.toml"):
         recipe = load_recipe(Recipe, path)
         training, validation = read_data(PAN, recipe, None)
-        assert bool(validation) == (path.stem == "paper")
+        # `prose` only reports on it, which test_passages.py checks.
+        assert bool(validation) == (path.stem in ("paper", "prose"))
         for job in plan_jobs(split_documents(training, validation, recipe, ""), recipe):
             assert job.held_out
             assert not set(map(id, job.held_out)) & set(map(id, job.training))
@@ -197,10 +198,20 @@ def test_outputs_are_checked_before_the_model_loads(pan_model, tmp_path, monkeyp
 
 
 def test_explain_keeps_text_as_text(run, any_level_model, tmp_path):
-    text = "<script>alert(1)</script> & co\nsecond"
+    text = (
+        "She wrote <script>alert(1)</script> & co on the board" + ", and we all laughed" * 4 + ".\nThen she sat down."
+    )
     file = write_tree(tmp_path, {"essay.txt": text}) / "essay.txt"
     run("pan24", "explain", file, "-o", tmp_path / "page.html", "-m", any_level_model)
     page = (tmp_path / "page.html").read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt; &amp; co" in page
     assert f"{pan24.score([text], any_level_model)[0][0]:.4f}" in page
     assert "also an input" in run("pan24", "explain", file, "-o", file, "-m", any_level_model, code=1).stderr
+
+
+def test_explain_says_what_it_left_out(any_level_model, tmp_path):
+    write_tree(tmp_path, {"essay.md": "# A title\n\nIt rained.\n\nWe stayed in.", "title.md": "# A title"})
+    assert len(pan24.explain(tmp_path / "essay.md", tmp_path / "page.html", any_level_model)) == 1
+    assert "Words left out: 2 (heading)" in (tmp_path / "page.html").read_text()
+    with pytest.raises(SpanscoreError, match=r"title\.md: has no prose"):
+        pan24.explain(tmp_path / "title.md", tmp_path / "other.html", any_level_model)

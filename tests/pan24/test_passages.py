@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -81,6 +82,17 @@ def test_it_is_audited_bundled_and_listed_and_a_forged_rate_is_caught(folder, tm
     manifest["scores"]["detector"]["by_genre"]["corpus"]["false alarms"] += 0.1
     (copy / "manifest.json").write_text(json.dumps(manifest))
     assert not pan24.audit(copy, folder / "data")["passed"]
+
+
+def test_the_validation_documents_change_neither_the_weights_nor_the_calibration(folder, tmp_path):
+    shutil.copytree(folder / "data", tmp_path / "data")
+    for file in (tmp_path / "data").glob("*/validation/*problem-*[1-8].*"):
+        file.unlink()
+    pan24.train("prose", tmp_path / "data", tmp_path / "model", overrides={"detector_width": 16, "credits": "Made up."})
+    text = "\n".join(text_by(100, 0)[:4] + text_by(101, 0)[:4])
+    whole, cut = (pan24.load(parent / "model") for parent in (folder, tmp_path))
+    assert whole.detect(text)["boundaries"] == cut.detect(text)["boundaries"]
+    assert whole.manifest.detector.scores != cut.manifest.detector.scores
 
 
 def test_what_needs_encoders_is_refused(folder, tmp_path):

@@ -153,7 +153,7 @@ def test_later_keys_hold_for_it_and_its_network_is_its_members(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "names"),
     [
-        ({}, {"all", "easy", "pairs-all", "pairs-easy", "pairs-hard"}),
+        ({}, {"all", "pairs-all", "pairs-easy", "pairs-hard"}),
         ({"easy_share": 0}, {"all", "pairs-all", "pairs-hard"}),
         ({"members": "none", "specialists": "none"}, {"all"}),
     ],
@@ -165,12 +165,12 @@ def test_the_default_recipe_trains_what_the_users_keys_allow(keys, names):
 
 
 def test_a_built_in_specialist_or_member_that_cannot_have_the_users_keys_is_an_error():
-    whole = {"lora_rank": 0, "int8_training": False}
-    with pytest.raises(
-        SpanscoreError, match=r"In specialist 'easy', adapter_precision.*specialists=none.*members=none"
-    ):
-        load_recipe(Recipe, "default", whole)
-    assert not load_recipe(Recipe, "default", whole | {"members": "none", "specialists": "none"}).lora_rank
+    with pytest.raises(SpanscoreError, match=r"In member 'pairs', .*members=none"):
+        load_recipe(Recipe, "default", {"lora_rank": 0, "adapter_precision": "fp32"})
+    whole = {"lora_rank": 0, "adapter_precision": "fp32", "members": "none"}
+    assert not load_recipe(Recipe, "default", whole).lora_rank
+    with pytest.raises(SpanscoreError, match=r"In specialist 'hard', adapter_precision.*specialists=none"):
+        load_recipe(Recipe, "quick", {"specialists": {"hard": {"adapter_precision": "fp16"}}})
 
 
 def test_neighbours_get_the_mean_and_further_pairs_the_bi_encoders_score(stacked):
