@@ -52,11 +52,16 @@ def _machine(hardware: Mapping[str, Any]) -> str:
     )
 
 
+def _without_empty_columns(grid: Grid) -> Grid:
+    columns = [column for column in zip(*grid, strict=True) if any(column[1:])]
+    return [list(line) for line in zip(*columns, strict=True)]
+
+
 def section(name: str, row: Row) -> str:
     if not (measured := row.get("measured")):
         parts, note = ["This has not been run."], ""
     elif "table" in measured:
-        parts, note = [markdown_table(measured["table"])], _machine(measured["hardware"])
+        parts, note = [markdown_table(_without_empty_columns(measured["table"]))], _machine(measured["hardware"])
     else:
         parts, note = [markdown_table(_scores(row))], f"Signature: `{measured['signature']}`"
         parts += [_tests(row)] if "comparisons" in measured else []

@@ -13,7 +13,6 @@ import torch
 import pan24
 from benchmarks.detection import first_words, validation_texts
 from benchmarks.speed.twins import flops_a_token, twin
-from evaluator import evaluate
 from evaluator.pan.corpus import Document, read_corpus
 from evaluator.pan.layout import LEVELS, PROBLEM
 from evaluator.patents.phrases import PHRASE_COLUMNS, Row, read_phrases
@@ -52,6 +51,15 @@ class Benchmark:
     systems: list[System]
     flops_a_token: int = 0
     warm_ups: list[System] = field(default_factory=list)
+
+
+def _answers(solver: System) -> list[int]:
+    folder = Path(solver.command[solver.command.index("-o") + 1])
+    return [change for file in sorted(folder.glob("*/solution-*.json")) for change in read_json(file)["changes"]]
+
+
+def _same_answers(in_float32: System, other: System) -> str:
+    return f"{np.mean(np.equal(_answers(in_float32), _answers(other))):.1%} of float32's answers"
 
 
 @dataclass
@@ -136,10 +144,10 @@ class Suite:
             write_text(problems / str(document.level) / PROBLEM.name(document.problem), "\n".join(document.paragraphs))
         return documents, problems
 
-    def _solver(self, label: str, problems: Path, year: str, model: str, *more: str) -> System:
+    def _solver(self, label: str, problems: Path, model: str, *more: str) -> System:
         output = self.runs / "-".join(["solutions", problems.name, model, *more[1::2]])
         flags = ["-i", str(problems), "-o", str(output), "-m", model, "--device", self.device, *more]
-        return System(label, [sys.executable, "-m", "pan24", *flags], quality=partial(self._f1, output, year))
+        return System(label, [sys.executable, "-m", "pan24", *flags])
 
     @property
     def _precisions(self) -> tuple[str, ...]:
@@ -150,17 +158,19 @@ class Suite:
     def _back_ends(self, label: str, model: str) -> Benchmark:
         documents, problems = self._problems("pan24")
         systems = [
-            self._solver(f"{label}, {precision}", problems, "pan24", model, "--precision", precision)
+            self._solver(f"{label}, {precision}", problems, model, "--precision", precision)
             for precision in self._precisions
         ]
         warm_ups = []
         if self.device == "cpu":
-            int8 = ("pan24", model, "--backend", "int8")
+            int8 = (model, "--backend", "int8")
             systems.append(self._solver(f"{label}, int8", problems, *int8))
             # Like the peer's, our conversion is done once and not timed. Each level has members of its own.
             for level, document in {document.level: document for document in documents}.items():
                 write_text(self.runs / "few" / str(level) / PROBLEM.name("1"), "\n".join(document.paragraphs))
             warm_ups.append(self._solver("Conversion", self.runs / "few", *int8))
+        for system in systems[1:]:
+            system.quality = partial(_same_answers, systems[0], system)
         boundaries = sum(len(document.changes) for document in documents)
         return Benchmark(f"Predict {len(documents)} documents, whole process", boundaries, systems, warm_ups=warm_ups)
 
@@ -171,21 +181,21 @@ class Suite:
     def validation(self) -> Benchmark:
         """The size of a submission."""
         flags = ("--split", "validation", "--precision", "fp32")
-        system = self._solver("Shipped PAN model, fp32", self.data / "pan24", "pan24", "default", *flags)
+        system = self._solver("Shipped PAN model, fp32", self.data / "pan24", "default", *flags)
         documents = self._documents("validation")
         title = f"Predict all {len(documents):,} validation documents, whole process"
         return Benchmark(title, sum(len(document.changes) for document in documents), [system])
 
     def sentences(self) -> Benchmark:
         documents, problems = self._problems("pan25")
-        system = self._solver("Shipped sentence model", problems, "pan25", "sentences")
+        system = self._solver("Shipped sentence model", problems, "sentences")
         title = f"Predict {len(documents)} documents of sentences, whole process"
         return Benchmark(title, sum(len(document.changes) for document in documents), [system])
 
     def fiction(self) -> Benchmark:
         """The documents of `sentences`, for want of 2026's."""
         documents, problems = self._problems("pan25")
-        system = replace(self._solver("Fiction model", problems, "pan25", "fiction"), quality=str)
+        system = self._solver("Fiction model", problems, "fiction")
         title = f"Predict {len(documents)} documents of sentences, whole process"
         return Benchmark(title, sum(len(document.changes) for document in documents), [system])
 
@@ -227,10 +237,6 @@ class Suite:
             if backend != "torch" and not Path(f"{encoder}-{backend}").exists():
                 benchmark.warm_ups.append(peer(f"convert-{backend}", pairs=pairs[:1]))
         return replace(benchmark, systems=[*peers, *benchmark.systems])
-
-    def _f1(self, solutions: Path, year: str) -> str:
-        scores = evaluate(solutions, self.data / year, split="validation", subset=True)["scores"]
-        return "F1 " + " / ".join(f"{score:.3f}" for score in scores.values())
 
     def _patent_jobs(self, rows: Sequence[Row]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The same rows and class titles, as the peer's pairs and as ours."""

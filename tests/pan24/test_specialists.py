@@ -169,8 +169,8 @@ def test_a_built_in_specialist_or_member_that_cannot_have_the_users_keys_is_an_e
         load_recipe(Recipe, "default", {"lora_rank": 0, "adapter_precision": "fp32"})
     whole = {"lora_rank": 0, "adapter_precision": "fp32", "members": "none"}
     assert not load_recipe(Recipe, "default", whole).lora_rank
-    with pytest.raises(SpanscoreError, match=r"specialist 'hard'.*specialists=none"):
-        load_recipe(Recipe, "quick", {"specialists": {"hard": {"layout": "paragraphs"}}})
+    with pytest.raises(SpanscoreError, match=r"In specialist 'hard', cut_share.*specialists=none"):
+        load_recipe(Recipe, "quick", {"per_level": False, "specialists": {"hard": {"cut_share": 0.5}}})
 
 
 def test_neighbours_get_the_mean_and_further_pairs_the_bi_encoders_score(stacked):
