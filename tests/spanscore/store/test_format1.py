@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import torch
 
 import pan24
 import uspppm
@@ -78,6 +79,10 @@ def test_a_paused_pan_run_resumes_to_its_stacker(tmp_path, caplog):
     pan24.train("recipes/pan24.toml", tiny.PAN, folder)
     assert "hard: resuming at step 1" in caplog.text
     model, expected = pan24.load(folder), EXPECTED["resumed"]
+    assert pan24.audit(folder)["passed"]
+    torch.manual_seed(1)
+    if torch.nn.functional.dropout(torch.ones(10), 0.5).tolist() != [2, 2, 2, 2, 0, 2, 2, 0, 0, 2]:
+        pytest.skip("this torch draws other dropout masks than the one that recorded the resumed run's scores")
     (members,) = model.predictions([TEXT.split("\n")], ["hard"], stacker=False)
     assert members.probabilities == pytest.approx(expected["pan24-paused, members alone"], abs=1e-3)
     # Fitted on so few documents, the stacker magnifies the rounding of another processor or library.
