@@ -47,9 +47,9 @@ def _tests(row: Row) -> str:
 
 
 def _machine(hardware: Mapping[str, Any]) -> str:
-    return str(
-        hardware["device"] if hardware["device"] != "cpu" else f"{hardware['cpu']}, {hardware['threads']} threads"
-    )
+    if hardware["device"] != "cpu":
+        return str(hardware["device"])
+    return f"{hardware['cpu']}, {hardware['threads']} thread{'s' if hardware['threads'] > 1 else ''}"
 
 
 def _without_empty_columns(grid: Grid) -> Grid:
