@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import metadata
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 import evaluator
 import pan24
@@ -94,3 +97,10 @@ def test_every_released_signature_and_flag_still_holds(record):
 
 def test_the_newest_record_has_the_whole_surface():
     assert json.loads(max((tiny.ROOT / "tests/stored").glob("surface-*.json")).read_text()) == surface()
+
+
+def test_every_pin_installs_on_debian_12s_python():
+    """It has 3.11.2, and some libraries ask for a later 3.11."""
+    for line in (tiny.ROOT / "requirements.txt").read_text(encoding="utf-8").splitlines():
+        if pin := re.match(r"([\w.-]+)==", line):
+            assert "3.11.2" in SpecifierSet(metadata(pin[1]).get("Requires-Python", "")), line
