@@ -34,7 +34,7 @@ def _scores(row: Row) -> Grid:
         if None not in scores.values():
             grid.append([f"Baseline: {label}", *map(figure, scores.values()), ""])
     grid += [[label, *values, ""] for label, values in row.get("papers", {}).items()]
-    return grid if any(line[-1] for line in grid[1:]) else [line[:-1] for line in grid]
+    return _without_empty_columns(grid)
 
 
 def _tests(row: Row) -> str:

@@ -9,6 +9,7 @@ from evaluator.pan.documents import DocumentReader
 from evaluator.pan.layout import PROBLEM, SOLUTION, TRUTH
 from evaluator.report import pages
 from pan24.detection.authors import units_of
+from pan24.detection.known import words_in
 from pan24.model import Model
 from pan24.reading.files import read_text
 from pan24.reading.text import Text
@@ -114,7 +115,7 @@ def _what_was_left_out(text: Text) -> str:
     """Two sentences to append to a message, or nothing if all of `text` is prose."""
     if not text.left_out:
         return ""
-    words = sum(len(block.text.split()) for block in text.left_out)
+    words = words_in([block.text for block in text.left_out])
     reasons = ", ".join(sorted({str(block.why) for block in text.left_out}))
     return f" Words left out: {words:,} ({reasons}). --keep-blank-lines reads every line of a text file."
 
