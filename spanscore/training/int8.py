@@ -13,11 +13,15 @@ from spanscore.model.network import SpanModel
 from spanscore.training.frozen import train_through
 
 _STEPS = 127
+# Without VNNI, a CPU adds two products in 16 bits, which full 8-bit weights would overflow.
+_AVX2_WEIGHT_STEPS = 63
+_UNSIGNED_ZERO = 128
 
 
 def is_fast_on(device: torch.device) -> bool:
-    """Without VNNI, torch multiplies integers more slowly than floats. With AMX, bf16 is faster still."""
-    return device.type == "cpu" and torch.cpu._is_vnni_supported() and not torch.cpu._is_amx_tile_supported()
+    """Integers pay on an x86 CPU from AVX2 on, until AMX makes bf16 faster still."""
+    wide = torch.backends.cpu.get_cpu_capability() in {"AVX2", "AVX512"} and torch.backends.mkldnn.is_available()
+    return device.type == "cpu" and wide and not torch.cpu._is_amx_tile_supported()
 
 
 def attach(model: SpanModel, examples: Sequence[Example]) -> None:
@@ -43,13 +47,18 @@ def attach(model: SpanModel, examples: Sequence[Example]) -> None:
         train_through(module, _Frozen(module.get_submodule("base_layer"), centre, spread))
 
 
-def _rounded(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _step_sizes(matrix: torch.Tensor, steps: int) -> torch.Tensor:
+    """For each row, the step that reaches its largest absolute value in `steps`."""
+    return torch.maximum(matrix.amax(1, keepdim=True), -matrix.amin(1, keepdim=True)).clamp_(min=1e-30) / steps
+
+
+def _rounded(matrix: torch.Tensor, steps: int = _STEPS) -> tuple[torch.Tensor, torch.Tensor]:
     """Each row as 8-bit integers, and the size of a step in that row."""
-    step = torch.maximum(matrix.amax(1, keepdim=True), -matrix.amin(1, keepdim=True)).clamp_(min=1e-30) / _STEPS
+    step = _step_sizes(matrix, steps)
     return matrix.mul(1 / step).round_().to(torch.int8), step
 
 
-class _Product:
+class _VnniProduct:
     """`rows @ weight.T + bias`, in 8 bits."""
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None = None) -> None:
@@ -64,6 +73,26 @@ class _Product:
         return torch.addcmul(self.bias, result, self.step, out=result)
 
 
+class _Avx2Product:
+    """The same through oneDNN, since `torch._int_mm` is slower than floats without VNNI."""
+
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None = None) -> None:
+        integers, step = _rounded(weight, _AVX2_WEIGHT_STEPS)
+        zeros = torch.zeros(len(weight), dtype=torch.int64)
+        self.weight = torch.ops.onednn.qlinear_prepack(integers.contiguous(), None), step[:, 0], zeros
+        self.bias = bias
+
+    def __call__(self, rows: torch.Tensor) -> torch.Tensor:
+        step = _step_sizes(rows, _STEPS)
+        # The cast rounds down, so the half makes it round to the nearest.
+        integers = rows.mul(1 / step).add_(_UNSIGNED_ZERO + 0.5).to(torch.uint8)
+        result: torch.Tensor = torch.ops.onednn.qlinear_pointwise(
+            integers, 1.0, _UNSIGNED_ZERO, *self.weight, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        result.mul_(step)
+        return result if self.bias is None else result.add_(self.bias)
+
+
 class _Frozen:
     """A frozen linear map whose inputs lie within about `spread` of `centre`."""
 
@@ -74,8 +103,9 @@ class _Frozen:
         # A few inputs are far larger than the rest. The bias and the weights take over a part of that range.
         self.shrink = (weight.abs().amax(0).clamp(min=1e-6) / spread.clamp(min=spread.mean() + 1e-6)).sqrt()
         self.shift = -centre * self.shrink
-        self.product = _Product(weight / self.shrink, nn.functional.linear(centre, weight, linear.bias))
-        self.transposed = _Product(weight.T)
+        product = _VnniProduct if torch.cpu._is_vnni_supported() else _Avx2Product
+        self.product = product(weight / self.shrink, nn.functional.linear(centre, weight, linear.bias))
+        self.transposed = product(weight.T)
 
     def forwards(self, rows: torch.Tensor) -> torch.Tensor:
         return self.product(torch.addcmul(self.shift, rows, self.shrink))

@@ -238,7 +238,7 @@ class Run:
         if recipe.int8_training and int8.is_fast_on(self.device):
             int8.attach(model, shuffled(examples, recipe.seed, "int8")[:_INT8_EXAMPLES])
         elif recipe.int8_training:
-            log.warning("int8_training pays only on a CPU with AVX-512 VNNI and no AMX, so it is not used here.")
+            log.warning("int8_training pays only on an x86 CPU with AVX2 and no AMX, so it is not used here.")
         if model.unpadded:
             log.warning("%s gives vectors that depend on their padding, so it reads texts one by one.", recipe.encoder)
         return model

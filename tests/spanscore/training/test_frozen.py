@@ -42,7 +42,11 @@ def logits_and_gradients(model):
 
 @pytest.mark.parametrize("keys", [{}, {"lora_layers": 1}, {"gradient_checkpointing": True}])
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_training_is_close_and_prediction_is_exact(encoders, family, keys):
+@pytest.mark.parametrize("vnni", [False, True])
+def test_training_is_close_and_prediction_is_exact(encoders, vnni, family, keys, monkeypatch):
+    if not (vnni or torch.backends.mkldnn.is_available()):
+        pytest.skip("this torch has no oneDNN")
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: vnni)
     plain, model = adapted(encoders[family], **keys), adapted(encoders[family], **keys)
     int8_training.attach(model, EXAMPLES[:3])
     for found, expected in zip(logits_and_gradients(model.train()), logits_and_gradients(plain.train()), strict=True):
