@@ -22,7 +22,7 @@ STACKER_KEYS = frozenset(
 )
 _MIXING_KEYS = frozenset({"stacker_inputs", "stacker_cascade"})
 DETECTOR_KEYS = frozenset(
-    f"detector_{key}" for key in ("width", "epochs", "weight_decay", "habit_decay", "known_cases")
+    f"detector_{key}" for key in ("width", "epochs", "weight_decay", "habit_decay", "shift", "known_cases")
 )
 
 
@@ -104,6 +104,7 @@ class Recipe(recipe.Recipe):
     detector_epochs: Count = 6
     detector_weight_decay: Amount = 0.1
     detector_habit_decay: Amount = 1.0
+    detector_shift: Amount = 0.7
     detector_known_cases: Natural = 2000
 
     @property

@@ -62,6 +62,7 @@ def _without_a_verdict(text: Text, unit: str, method: Method) -> dict[str, Any]:
         "p_value": None,
         "false_alarms": method.false_alarms,
         "missed": None,
+        "resembles": None,
         "model": method.model,
         "unit": unit,
         "language": language,
@@ -107,6 +108,7 @@ def _verdict(blocks: Sequence[Block], found: Findings) -> dict[str, Any]:
         "authors": max(found.authors),
         "verdict": SEVERAL if found.changes else ONE,
         "p_value": found.p_value,
+        "resembles": found.genres,
         "segments": segments,
         "suspects": [
             {"at": boundaries[n]["at"], "p_value": p_values[n], "habits": habits_at(n + 1)} for n in likeliest

@@ -38,6 +38,8 @@ def remarks(result: Result) -> Iterator[str]:
         yield "This model does not record how often it misses a second author."
     elif result["authors"] and result["false_alarms"]:
         yield f"Up to {100 * result['false_alarms']:g}% of one author's texts get such a verdict too."
+    if result["resembles"] == []:
+        yield "This text is unlike the genres that the model learnt from, so errors may be more frequent than that."
     if known := result["known"]:
         yield _known_remark(known)
 

@@ -1,7 +1,8 @@
 """A trained passage detector: from a text's paragraphs to evidence of another author, and from that to p-values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,14 @@ from numpy.typing import NDArray
 
 from evaluator.metrics import Floats
 from pan24.passages.comparisons import Comparison, Table, habit_measures, membership, similarity_measures
+from pan24.passages.genres import Genres, profile_of
 from pan24.passages.hypotheses import SCALES, Hypotheses, hypotheses_of
 from pan24.passages.terms import Counts, Vocabulary
 
 # The two questions that comparisons answer: is there a change within one text, and is a text unlike known writing?
 WITHIN, KNOWN = "within", "known"
+# One author scores lower in a text of fewer tokens than this, so such texts are ranked among themselves.
+SHORT, SHORT_TOKENS = "within a short text", 350
 # Comparisons are measured in groups of neighbours, whose paragraphs are few enough to compare all with all.
 _COMPARISONS_AT_ONCE = 256
 # Of more known writing, paragraphs from all over it are taken, up to this many tokens.
@@ -87,6 +91,10 @@ def tail_probability(scores: Floats, values: Floats) -> Floats:
     return np.where(values > threshold, tail, observed)
 
 
+def _highest_tail(groups: Iterable[Sequence[float]], values: Floats) -> Floats:
+    return np.asarray(np.max([tail_probability(np.array(scores), values) for scores in groups], axis=0))
+
+
 class Evidence(NamedTuple):
     """What one text says of each of its hypotheses, which are given as the boundaries that they take for changes.
 
@@ -118,9 +126,9 @@ class Detector:
     """Everything that training has learnt.
 
     Attributes:
-        weights: The networks' layers, the habits' weights, and the centre and spread of the measures.
-        one_author: For each question and genre, the sorted scores of held-out cases with one author.
-        two_authors: By the fewest words of a band of lengths, the scores of held-out texts with a change.
+        weights: The networks' layers, the habits' weights, the centre and spread of the measures, and the `Genres`.
+        one_author: For `WITHIN`, `SHORT` and `KNOWN`, by genre, the sorted scores of held-out cases of one author.
+        two_authors: By the fewest words of a band of lengths, the log p-values of held-out texts with a change.
         languages: Those of its training texts.
     """
 
@@ -158,17 +166,28 @@ class Detector:
         """The log odds that the paragraphs `first` and the paragraphs `second` are by two authors."""
         return float(self.inputs(question, *two_sides(counts, first, second))[0, -1])
 
-    def p_values(self, question: str, scores: Floats) -> Floats:
-        """How often one author scores as high, in the genre where that is most often."""
-        genres = self.one_author[question].values()
-        return np.asarray(np.max([tail_probability(np.array(own), scores) for own in genres], axis=0))
+    def genres_of(self, counts: Counts) -> list[str] | None:
+        """The training genres that a text resembles, or None if there was only one."""
+        if len(names := sorted(self.one_author[WITHIN])) < 2:
+            return None
+        genres = Genres(*(self.weights[f"genres.{field}"] for field in Genres._fields))
+        return list(compress(names, genres.resembled(profile_of(counts), counts.sizes.sum())))
+
+    def p_values(self, scores: Floats, tokens: float, genres: Sequence[str] | None) -> Floats:
+        """How often one author's text of so many `tokens` scores as high, in the worst of `genres`, or else of all."""
+        by_genre = self.one_author[SHORT if tokens < SHORT_TOKENS else WITHIN]
+        return _highest_tail([by_genre[name] for name in genres or by_genre], scores)
+
+    def known_p_values(self, log_odds: Floats) -> Floats:
+        """How often an author's text is as unlike their other writing, in the genre where that is most often."""
+        return _highest_tail(self.one_author[KNOWN].values(), log_odds)
 
     def missed_share(self, words: int, false_alarms: float) -> float | None:
         """The share of held-out texts of about so many `words` whose change is missed at that rate of false alarms."""
         if not (bands := [int(fewest) for fewest in self.two_authors]):
             return None
         band = max((fewest for fewest in bands if fewest <= words), default=min(bands))
-        return float(np.mean(self.p_values(WITHIN, np.array(self.two_authors[str(band)])) > false_alarms))
+        return float(np.mean(np.exp(self.two_authors[str(band)]) > false_alarms))
 
 
 def standardised(weights: Weights, question: str, similarities: Table) -> Table:

@@ -1,5 +1,6 @@
 """Training a detector. Every score that sets a p-value comes from weights that saw none of that fold's authors."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from pan24.passages.cases import Case, Corpus, Text
 from pan24.passages.comparisons import HABIT_MEASURES, Table
 from pan24.passages.detector import (
     KNOWN,
+    SHORT,
+    SHORT_TOKENS,
     WITHIN,
     Detector,
     comparison_rows,
@@ -22,6 +25,7 @@ from pan24.passages.detector import (
     pair_logits,
     standardised,
 )
+from pan24.passages.genres import fit_genres, profile_of
 from pan24.passages.hypotheses import SCALES
 from pan24.recipe import Recipe
 from spanscore.errors import SpanscoreError
@@ -147,21 +151,27 @@ class TextBatches:
         self.priors = [torch.from_numpy(text.hypotheses.log_priors()).float() for text in texts]
         self.right = [torch.tensor(_right_hypotheses(text)) for text in texts]
 
-    def log_odds(self, weights: Tensors, batch: Sequence[int]) -> torch.Tensor:
-        """[texts, hypotheses], filled up with minus infinity."""
+    def log_odds(self, weights: Tensors, batch: Sequence[int], shift: float = 0) -> torch.Tensor:
+        """[texts, hypotheses], filled up with minus infinity.
+
+        In training, all of a text's inputs move by one random offset of spread `shift`, as a new genre would move them.
+        """
+        inputs = [self.inputs[n].float() for n in batch]
+        if shift:
+            inputs = [own + shift * torch.randn(own.shape[1]) for own in inputs]
         starts = np.cumsum([0] + [len(self.inputs[n]) for n in batch])
         rows = [
             torch.cat([self.rows[n][kind] + int(start) for n, start in zip(batch, starts, strict=False)])
             for kind in (0, 1)
         ]
-        logits = hypothesis_logits(weights, torch.cat([self.inputs[n] for n in batch]).float(), *rows)
+        logits = hypothesis_logits(weights, torch.cat(inputs), *rows)
         changes, inserts = (own.split([len(self.rows[n][kind]) for n in batch]) for kind, own in enumerate(logits))
         each = [torch.cat(own) + self.priors[n] for n, *own in zip(batch, changes, inserts, strict=True)]
         return torch.nn.utils.rnn.pad_sequence(each, batch_first=True, padding_value=-torch.inf)
 
-    def loss(self, weights: Tensors, batch: Sequence[int]) -> torch.Tensor:
+    def loss(self, weights: Tensors, batch: Sequence[int], shift: float) -> torch.Tensor:
         """Cross-entropy over all hypotheses and that of one author, whose log odds are 0."""
-        odds = self.log_odds(weights, batch)
+        odds = self.log_odds(weights, batch, shift)
         right = torch.nn.utils.rnn.pad_sequence([self.right[n] for n in batch], batch_first=True)
         one_author = torch.where(right.any(1, keepdim=True), -torch.inf, 0.0)
         of_right = torch.cat([odds.masked_fill(~right, -torch.inf), one_author], 1).logsumexp(1)
@@ -181,7 +191,9 @@ def fit_texts(batches: TextBatches, rows: Any, recipe: Recipe) -> dict[str, Tabl
     for name, comparisons in (("change", SCALES), ("insert", 3)):
         shapes |= {f"{name}.hidden": (comparisons * width, width), f"{name}.output": (width, 1)}
     weights = _new_layers(shapes)
-    return _optimise(weights, rows, _BATCH_TEXTS, lambda batch: batches.loss(weights, batch), recipe)
+    return _optimise(
+        weights, rows, _BATCH_TEXTS, lambda batch: batches.loss(weights, batch, recipe.detector_shift), recipe
+    )
 
 
 def text_scores(batches: TextBatches, weights: dict[str, Table], rows: Any) -> Floats:
@@ -199,6 +211,26 @@ def _kept(scores: Floats) -> list[float]:
 def _by_genre(scores: Floats, genres: NDArray[np.str_]) -> dict[str, list[float]]:
     large = [str(genre) for genre in np.unique(genres) if (genres == genre).sum() >= _FEWEST_SCORES]
     return {genre: _kept(scores[genres == genre]) for genre in large} or {"all": _kept(scores)}
+
+
+def _by_length(scores: Floats, genres: NDArray[np.str_], short: NDArray[np.bool_]) -> dict[str, dict[str, list[float]]]:
+    """`_by_genre` for longer and for `short` texts. A genre with few of either gives the scores of all its texts."""
+    of_any_length, groups = _by_genre(scores, genres), {}
+    for group, chosen in ((WITHIN, ~short), (SHORT, short)):
+        own = {name: scores[chosen & (genres == name)] for name in of_any_length}
+        groups[group] = of_any_length | {name: _kept(s) for name, s in own.items() if len(s) >= 2 * _FEWEST_SCORES}
+    return groups
+
+
+def _two_authors(detector: Detector, corpus: Corpus, scores: Floats) -> dict[str, list[float]]:
+    """The `two_authors` of `detector`, from the held-out `scores` of all texts."""
+    by_band = defaultdict(list)
+    for text, score in zip(corpus.texts, scores, strict=True):
+        if len(text.changes) == 1:
+            counts = corpus.counts.of(text.rows)
+            (p_value,) = detector.p_values(np.array([score]), counts.sizes.sum(), detector.genres_of(counts))
+            by_band[max(fewest for fewest in _LENGTH_BANDS if fewest <= text.words)].append(p_value)
+    return {str(band): _kept(np.log(by_band[band])) for band in sorted(by_band)}
 
 
 def _fit_known(corpus: Corpus, recipe: Recipe) -> tuple[dict[str, Table], dict[str, list[float]]] | None:
@@ -243,15 +275,17 @@ def fit_detector(corpus: Corpus, recipe: Recipe, languages: list[str]) -> Detect
             progress.advance()
         weights |= fit_texts(batches, np.arange(len(texts)), recipe)
 
-    one_author = {WITHIN: _by_genre(scores[~changed], genres[~changed])}
+    tokens = np.array([corpus.counts.sizes[text.rows].sum() for text in texts])
+    one_author = _by_length(scores[~changed], genres[~changed], tokens[~changed] < SHORT_TOKENS)
+    if len(names := sorted(one_author[WITHIN])) > 1:
+        profiles = np.stack([profile_of(corpus.counts.of(text.rows)) for text in texts])
+        fitted = fit_genres(names, profiles, tokens, genres, folds)
+        weights |= {f"genres.{field}": array for field, array in fitted._asdict().items()}
     if known := _fit_known(corpus, recipe):
         weights |= known[0]
         one_author[KNOWN] = known[1]
-    bands = np.searchsorted(_LENGTH_BANDS, [text.words for text in texts], side="right") - 1
-    one_change = np.array([len(text.changes) == 1 for text in texts])
-    two_authors = {
-        str(_LENGTH_BANDS[band]): _kept(scores[one_change & (bands == band)]) for band in np.unique(bands[one_change])
-    }
     # Rounded as they are stored.
     weights = {name: array.astype(np.float16).astype(np.float32) for name, array in weights.items()}
-    return Detector(corpus.vocabulary, weights, one_author, two_authors, languages)
+    detector = Detector(corpus.vocabulary, weights, one_author, {}, languages)
+    detector.two_authors = _two_authors(detector, corpus, scores)
+    return detector

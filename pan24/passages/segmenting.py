@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evaluator.metrics import Floats
 from pan24.passages.detector import KNOWN, WITHIN, Detector, Evidence
@@ -29,6 +30,7 @@ class Findings(NamedTuple):
         p_values: For each boundary, how often one author's text has a place that scores as high.
         changes: The boundaries that are taken for changes, in order.
         authors: The author, from 1, of each segment between them.
+        genres: The training genres that the text resembles, or None if the model does not tell genres apart.
     """
 
     p_value: float | None
@@ -36,6 +38,7 @@ class Findings(NamedTuple):
     p_values: Floats | None
     changes: list[int]
     authors: list[int]
+    genres: list[str] | None = None
 
 
 def _probabilities(evidence: Evidence) -> Floats:
@@ -43,10 +46,9 @@ def _probabilities(evidence: Evidence) -> Floats:
     return np.asarray(np.exp(evidence.by_boundary() - np.logaddexp(0, evidence.total)))
 
 
-def _best_hypotheses(detector: Detector, evidence: Evidence, sizes: Floats, rate: float) -> list[tuple[int, ...]]:
-    """The best hypothesis and, in a long text, any others far from it that would each be enough alone."""
+def _best_hypotheses(evidence: Evidence, sizes: Floats, enough: NDArray[np.bool_]) -> list[tuple[int, ...]]:
+    """The best hypothesis and, in a long text, any others far from it that would each be `enough` alone."""
     places, chosen, taken = np.cumsum(sizes), list[tuple[int, ...]](), np.zeros(len(sizes), dtype=bool)
-    enough = detector.p_values(WITHIN, evidence.log_odds) <= rate
     for number in np.argsort(-evidence.log_odds, kind="stable"):
         if chosen and not enough[number]:
             break
@@ -59,7 +61,7 @@ def _best_hypotheses(detector: Detector, evidence: Evidence, sizes: Floats, rate
 
 def find_changes(detector: Detector, counts: Counts, false_alarms: float) -> Findings:
     """Test the whole text and, if it has another author, split it at the best place and test each part in turn."""
-    whole = detector.evidence(counts)
+    whole, genres, tokens = detector.evidence(counts), detector.genres_of(counts), counts.sizes.sum()
     probabilities, changes = _probabilities(whole), list[int]()
     returns: set[tuple[int, int]] = set()
     waiting = [(0, len(counts.sizes))]
@@ -68,10 +70,11 @@ def find_changes(detector: Detector, counts: Counts, false_alarms: float) -> Fin
         own = counts.of(slice(start, stop))
         evidence = detector.evidence(own) if changes else whole
         # The parts share the rate by their length, so that together they add no more false changes than one text.
-        rate = false_alarms * own.sizes.sum() / counts.sizes.sum() if changes else false_alarms
-        if detector.p_values(WITHIN, np.array([evidence.total]))[0] > rate:
+        rate = false_alarms * own.sizes.sum() / tokens if changes else false_alarms
+        if detector.p_values(np.array([evidence.total]), own.sizes.sum(), genres)[0] > rate:
             continue
-        best = _best_hypotheses(detector, evidence, own.sizes.astype(float), rate)
+        enough = detector.p_values(evidence.log_odds, own.sizes.sum(), genres) <= rate
+        best = _best_hypotheses(evidence, own.sizes.astype(float), enough)
         found = sorted({boundary for hypothesis in best for boundary in hypothesis})
         probabilities[[start + boundary for boundary in found]] = _probabilities(evidence)[found]
         returns |= {(start + own[0], start + own[1]) for own in best if len(own) == 2}
@@ -80,9 +83,9 @@ def find_changes(detector: Detector, counts: Counts, false_alarms: float) -> Fin
             if last - first > 1 and counts.sizes[first:last].sum() >= _SHORTEST_STRETCH:
                 waiting.append((first, last))
     changes.sort()
-    p_value = float(detector.p_values(WITHIN, np.array([whole.total]))[0])
-    p_values = detector.p_values(WITHIN, whole.by_boundary())
-    return Findings(p_value, probabilities, p_values, changes, _authors(detector, counts, changes, returns))
+    p_value = float(detector.p_values(np.array([whole.total]), tokens, genres)[0])
+    p_values = detector.p_values(whole.by_boundary(), tokens, genres)
+    return Findings(p_value, probabilities, p_values, changes, _authors(detector, counts, changes, returns), genres)
 
 
 def _authors(detector: Detector, counts: Counts, changes: Sequence[int], returns: set[tuple[int, int]]) -> list[int]:
@@ -142,7 +145,7 @@ def compare_with_known(detector: Detector, counts: Counts, known: int, changes: 
     odds = [
         detector.log_odds(KNOWN, counts, range(known), range(known + own.start, known + own.stop)) for own in compared
     ]
-    of_whole, *p = detector.p_values(KNOWN, np.array(odds)).tolist()
+    of_whole, *p = detector.known_p_values(np.array(odds)).tolist()
     if len(passages) == 1:
         return Unlike(of_whole, [(passages[0], of_whole, of_whole <= rate)])
     # Half of the rate goes to the whole text, and half to the best passage by Simes's test.

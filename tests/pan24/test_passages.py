@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import pan24
-from pan24.passages.detector import tail_probability
+from pan24.passages.detector import SHORT, WITHIN, Detector, tail_probability
 from pan24.passages.hypotheses import hypotheses_of
 from spanscore.errors import SpanscoreError, UsageError
 
@@ -113,3 +113,34 @@ def test_p_values_follow_a_known_distribution_past_the_last_score():
 @pytest.mark.parametrize("paragraphs", [2, 3, 500])
 def test_the_priors_add_up_to_one_at_any_length(paragraphs):
     assert np.exp(hypotheses_of(np.full(paragraphs, 60, dtype=np.float32)).log_priors()).sum() == pytest.approx(1)
+
+
+def test_a_score_is_ranked_among_texts_of_its_length_in_the_worst_genre_that_it_resembles():
+    def scores(lowest):
+        return [lowest + n / 100 for n in range(999)]
+
+    groups = {WITHIN: {"essays": scores(0), "novels": scores(2)}, SHORT: {"essays": scores(-1), "novels": scores(1)}}
+    detector, score = Detector(None, {}, groups, {}, []), np.array([7.995])
+    cases = [(900, ["essays"]), (900, ["novels"]), (900, ["essays", "novels"]), (900, []), (100, ["essays"])]
+    assert [detector.p_values(score, *case)[0] for case in cases] == pytest.approx([0.2, 0.4, 0.4, 0.4, 0.1])
+
+
+def test_a_text_resembles_its_own_genre_and_a_strange_or_far_longer_one_resembles_none(run, tmp_path):
+    def in_genre(genre, author):
+        ending = {"letters": " Yours, dear friend; truly!", "minutes": " Motion (seconded): carried."}.get(genre, "")
+        return [line.replace(".", "." + ending) for line in text_by(author, 0, paragraphs=3)]
+
+    genres = ["letters", "minutes"]
+    texts = [{"author": a, "genre": genres[a % 2], "paragraphs": in_genre(genres[a % 2], a)} for a in range(200)]
+    write_tree(tmp_path, {"corpus.jsonl": "\n".join(map(json.dumps, texts))})
+    pan24.compose(tmp_path / "corpus.jsonl", tmp_path / "data", documents=250, difficulty="easy", kinds=["one", "join"])
+    pan24.train("prose", tmp_path / "data", tmp_path / "model", overrides={"detector_epochs": 1, "credits": "Made up."})
+    model = pan24.load(tmp_path / "model")
+    for genre in genres:
+        found = [model.detect("\n".join(in_genre(genre, author)))["resembles"] for author in range(300, 320)]
+        assert found.count([genre]) >= 14
+        assert found.count([genre]) + found.count([]) == 20
+    long = [line for author in range(300, 320) for line in in_genre("letters", author)]
+    assert model.detect("\n".join(long))["resembles"] == []
+    write_tree(tmp_path, {"strange.txt": "\n".join(in_genre("neither", 300))})
+    assert "unlike the genres" in run("pan24", "detect", tmp_path / "strange.txt", "-m", tmp_path / "model").stdout
