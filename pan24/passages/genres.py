@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pan24.passages.comparisons import Table
 from pan24.passages.terms import Counts
 
-# So many of a genre's own texts are too untypical, and too long, to count as resembling it.
+# The limits are set so that these shares of a genre's own texts are too untypical, or too long, to resemble it.
 _UNTYPICAL_SHARE, _TOO_LONG_SHARE = 0.1, 0.01
 
 
@@ -29,7 +29,7 @@ class Genres(NamedTuple):
         centre: The mean of the genres' mean profiles.
         directions: [genres, habits]: unit vectors from there.
         least_cosines: For each genre, how close to its direction a text must lie.
-        log_most_tokens: For each genre, the logarithm of the greatest length.
+        log_most_tokens: For each genre, the logarithm of the greatest length, which itself could overflow fp16.
     """
 
     centre: Table
