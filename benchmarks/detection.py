@@ -30,8 +30,8 @@ _RATE = 0.05
 _REDDIT_DOCUMENTS = 300
 # The baseline leaves at least this share of the words on either side.
 _SHORTEST_SIDE = 0.2
-# For each model that lacks a genre: its training documents of each other genre, and the documents that it is tried on.
-_FEWER_DOCUMENTS = 500
+# The training documents of each genre: for `prose`, and for a model that lacks one genre.
+_DOCUMENTS, _FEWER_DOCUMENTS = 4000, 500
 _KNOWN_WORDS, _QUESTIONED_WORDS, _KNOWN_CASES = (500, 2000), 500, 150
 
 
@@ -91,7 +91,7 @@ def _share(rates: Mapping[str, float], name: str) -> str:
 
 def detection(data: Path, runs: Path) -> Grid:
     """`prose` on composed validation documents, whose second author is the nearest in subject."""
-    documents, detector = _composed(data, runs / "composed", "validation", documents=4000), _shipped()
+    documents, detector = _composed(data, runs / "composed", "validation", documents=_DOCUMENTS), _shipped()
     documents = [document for document in documents if _genre(document) != "pan"]
     rates = _rates(detector, documents)
     of_works = _rates(detector, _composed(data, runs / "works", "validation", documents=400, kinds=["works"]))
@@ -123,13 +123,14 @@ def reddit(data: Path, runs: Path) -> Grid:
 
 
 def genres(data: Path, runs: Path) -> Grid:
-    """Each genre's training documents under a smaller detector that was trained and calibrated on the other genres."""
+    """Each genre's validation documents under a smaller detector that was trained and calibrated on the others."""
     documents = _composed(data, runs / "fewer", "train", documents=_FEWER_DOCUMENTS)
+    validation = _composed(data, runs / "composed", "validation", documents=_DOCUMENTS)
     recipe = load_recipe(Recipe, "prose", {"detector_known_cases": 0})
     grid = [["Genre left out", "False alarms", "Joins found", "Exact place"]]
     for genre in sorted(set(map(_genre, documents)) - {"pan"}):
         detector = fit_detector(Corpus([d for d in documents if _genre(d) != genre], recipe.seed), recipe, ["en"])
-        rates = _rates(detector, [d for d in documents if _genre(d) == genre])[genre]
+        rates = _rates(detector, [d for d in validation if _genre(d) == genre])[genre]
         grid.append([genre, *(_share(rates, name) for name in ("false alarms", "joins found", EXACT))])
     return grid
 
