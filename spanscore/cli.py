@@ -23,6 +23,7 @@ from spanscore.training.tracking import TRACKERS
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 SETTINGS = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100}
+_ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 def echo(text: str, **style: Any) -> None:
@@ -73,6 +74,8 @@ class Command(click.Command):
                 stream.reconfigure(errors="backslashreplace")
         # Python's last collection would take a second to free torch's and transformers' modules one by one.
         atexit.register(gc.freeze)
+        # At Python's own threshold, collections take another second while those modules load.
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         handler = _Stderr()
         loggers = [
             logging.getLogger(name) for name in {"spanscore", "evaluator", self.callback.__module__.split(".")[0]}
