@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,10 +40,16 @@ def within_quota(cgroup: Path = _CGROUP) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, with each of torch's threads taking whole items."""
+def parallel_map(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Like `map`, with each of torch's threads taking whole items. With fewer items than threads, each gets several.
+
+    Threads that share one small matrix product spend much of their time waiting for each other.
+    """
     threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    if (workers := min(threads, len(items))) < 2:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
     try:
         yield from pool.map(work, items)
     finally:

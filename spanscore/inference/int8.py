@@ -15,6 +15,7 @@ from torch import nn
 
 from spanscore import __version__
 from spanscore.errors import SpanscoreError, UsageError
+from spanscore.hardware.integers import SAFE_WEIGHT_STEPS
 from spanscore.hardware.memory import release_freed_memory
 from spanscore.inference.drift import DriftGate, examples_of
 from spanscore.inference.prediction import embed
@@ -33,8 +34,6 @@ except ImportError as error:
 
 log = logging.getLogger(__name__)
 
-# Without VNNI, a CPU adds two products in 16 bits, which full 8-bit weights would overflow.
-_WEIGHT_STEPS = 63
 _DOMAIN = "com.microsoft"
 _SIZING_TEXTS = (
     "The council voted on Tuesday to close the old bridge. Nobody I know was asked, and now it takes 40 minutes!",
@@ -55,7 +54,7 @@ def quantised(linear: nn.Linear, largest: torch.Tensor) -> Constants:
     # into the weights.
     shrink = (weight.abs().amax(0).clamp(min=1e-6) / largest.clamp(min=largest.mean() + 1e-6)).sqrt()
     weight = weight / shrink
-    step = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_STEPS
+    step = weight.abs().amax(1).clamp(min=1e-12) / SAFE_WEIGHT_STEPS
     integers = weight.div_(step[:, None]).round_().to(torch.int8).T.contiguous()  # [inputs, outputs]
     bias = torch.zeros_like(step) if linear.bias is None else linear.bias.detach().clone()
     return dict(zip(_NAMES, (shrink, integers, step, bias), strict=True))
@@ -126,7 +125,7 @@ class Int8Linear(nn.Module):
 
 def cache_path(key: str) -> Path:
     """Where the conversion of the member with these files is kept, beside Hugging Face's downloads."""
-    name = content_hash([key, _WEIGHT_STEPS, __version__, _NAMES])[:32]
+    name = content_hash([key, SAFE_WEIGHT_STEPS, __version__, _NAMES])[:32]
     return cache_folder() / f"int8-{name}.safetensors"
 
 

@@ -75,3 +75,5 @@ class Runtime:
             from spanscore.inference import half
 
             half.convert(models, self.precision)
+            for model in models.values():
+                model.parallel = model.device.type == "cpu"

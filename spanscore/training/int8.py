@@ -7,14 +7,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from spanscore.hardware.integers import SAFE_WEIGHT_STEPS
 from spanscore.model.examples import Example
 from spanscore.model.lora import adapted_maps
 from spanscore.model.network import SpanModel
 from spanscore.training.frozen import train_through
 
 _STEPS = 127
-# Without VNNI, a CPU adds two products in 16 bits, which full 8-bit weights would overflow.
-_AVX2_WEIGHT_STEPS = 63
 _UNSIGNED_ZERO = 128
 
 
@@ -77,7 +76,7 @@ class _Avx2Product:
     """The same through oneDNN, since `torch._int_mm` is slower than floats without VNNI."""
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None = None) -> None:
-        integers, step = _rounded(weight, _AVX2_WEIGHT_STEPS)
+        integers, step = _rounded(weight, SAFE_WEIGHT_STEPS)
         zeros = torch.zeros(len(weight), dtype=torch.int64)
         self.weight = torch.ops.onednn.qlinear_prepack(integers.contiguous(), None), step[:, 0], zeros
         self.bias = bias

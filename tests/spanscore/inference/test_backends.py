@@ -12,6 +12,7 @@ from spanscore import SpanscoreError
 from spanscore.hardware import cores, onednn
 from spanscore.inference import int8
 from spanscore.inference.prediction import score
+from spanscore.inference.runtime import Runtime
 from spanscore.model import packing
 
 import tiny
@@ -98,7 +99,7 @@ def test_int8_on_two_threads_is_close_to_float32(encoders, family):
 
 
 def test_a_model_that_drifts_is_refused(run, patent_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(int8, "_WEIGHT_STEPS", 1)
+    monkeypatch.setattr(int8, "SAFE_WEIGHT_STEPS", 1)
     arguments = ["predict", "-i", tiny.EXAMPLES / "uspppm", "-o", tmp_path / "out", "-m", patent_model]
     assert "drifts in int8" in run("uspppm", *arguments, "--backend", "int8", code=1).stderr
     assert not (tmp_path / "out/submission.csv").exists()
@@ -156,6 +157,25 @@ def test_passes_run_at_once_and_come_back_in_order():
         return item, torch.get_num_threads()
 
     assert list(cores.parallel_map(work, range(4))) == [(item, 1) for item in range(4)]
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_threads_that_take_whole_passes_give_the_same_scores(encoders, family):
+    model, examples = make_model(encoders[family]), make_examples(30)
+    items = 1 + max(span.item for example in examples for span in example.spans)
+    expected, readers = score(model, examples, items, 64), set()
+    Runtime("cpu", precision="fp32").prepare({family: model})
+    model.head.register_forward_hook(lambda *_: readers.add(threading.current_thread()))
+    torch.set_num_threads(3)
+    assert score(model, examples, items, 64) == pytest.approx(expected, abs=1e-6)
+    assert readers and threading.current_thread() not in readers
+
+
+@pytest.mark.parametrize(("items", "threads_each"), [(1, 4), (2, 2), (3, 1), (9, 1)])
+def test_few_passes_share_out_the_threads(items, threads_each):
+    torch.set_num_threads(4)
+    assert list(cores.parallel_map(lambda _: torch.get_num_threads(), range(items))) == [threads_each] * items
+    assert torch.get_num_threads() == 4
 
 
 def test_a_second_start_takes_the_conversion_from_the_cache(monkeypatch, tmp_path):
