@@ -168,7 +168,8 @@ def test_threads_that_take_whole_passes_give_the_same_scores(encoders, family):
     model.head.register_forward_hook(lambda *_: readers.add(threading.current_thread()))
     torch.set_num_threads(3)
     assert score(model, examples, items, 64) == pytest.approx(expected, abs=1e-6)
-    assert readers and threading.current_thread() not in readers
+    assert readers
+    assert threading.current_thread() not in readers
 
 
 @pytest.mark.parametrize(("items", "threads_each"), [(1, 4), (2, 2), (3, 1), (9, 1)])
