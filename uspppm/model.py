@@ -137,7 +137,7 @@ class Model(Ensemble[Recipe]):
 
     def _layout(self, member: Member, tokenizer: Tokenizer, keys: Sequence[Key]) -> Layout:
         recipe, titles = self.recipe_of(member), read_json(self.folder / member.name / CONTEXTS)["titles"]
-        if not recipe.ranking_share:  # with it, the member has also trained on pairs with no context
+        if recipe.needs_context:
             require_contexts(keys, titles, str(self.folder))
         return Layout(Items(keys, recipe), tokenizer, recipe, titles)
 

@@ -43,5 +43,10 @@ class Recipe(recipe.Recipe):
             yield f'pooling = "{self.pooling}" compares two paragraphs; use "tokens" or "mean"'
         if self.layout == "v2" and self.titles != "required":
             yield 'layout v2 is made of CPC titles, so it needs titles = "required"'
-        if self.group_by == "anchor" and (self.layout != "v3" or self.titles != "unused"):
-            yield 'group_by = "anchor" leaves the context out, so it needs layout = "v3" and titles = "unused"'
+        if self.group_by == "anchor" and self.layout != "v3":
+            yield 'group_by = "anchor" needs layout = "v3"'
+
+    @property
+    def needs_context(self) -> bool:
+        """Whether, given titles, it has one in every example. Half of the ranking pairs have none."""
+        return self.group_by == "context" and not self.ranking_share

@@ -58,6 +58,8 @@ def _titles(recipe: Recipe, cpc: StrPath | None, phrases: Phrases, parent: Model
         return {}
     if recipe.titles == "unused":
         raise UsageError('This recipe has titles = "unused", so --cpc would do nothing. Leave it out.')
+    if all(own.group_by == "anchor" for _, own in recipe.tables().values()):
+        raise UsageError('This recipe has group_by = "anchor", which reads no context, so --cpc would do nothing.')
     titles = read_titles(cpc)
     if untitled := sorted({row.key.context for row in phrases.rows} - titles.keys()):
         log.warning("%s has no title for %s. The code is the context there.", cpc, ", ".join(untitled))
@@ -175,7 +177,8 @@ def train(
     runs = seeded_runs(settings, Path(output), seeds)
     phrases = phrases or read_phrases(data, labelled=True)
     dataset = Dataset.of(phrases, settings, _titles(settings, cpc, phrases, parent))
-    require_contexts([row.key for row in phrases.rows], dataset.titles, "This recipe")
+    if any(own.needs_context for _, own in settings.tables().values()):
+        require_contexts([row.key for row in phrases.rows], dataset.titles, "This recipe")
     more = [] if unlabelled is None else [row.key for row in read_phrases(unlabelled, labelled=False).rows]
 
     results = {}
