@@ -189,6 +189,31 @@ def test_the_papers_recipes_need_titles_and_store_them(run, encoders, tmp_path, 
     assert all(abs(scores[row["id"]] - float(row["score"])) < 1e-5 for row in read_rows(tmp_path / "model/oof.csv"))
 
 
+def test_a_member_that_groups_by_anchor_ignores_the_titles_that_another_reads(encoders, tmp_path):
+    def train(name, **keys):
+        overrides = tiny.settings(encoders["bert"], folds=2, group_by="anchor", **keys)
+        uspppm.train("quick", PATENTS, tmp_path / name, cpc=PATENTS / "titles.csv", folds=[0], overrides=overrides)
+        return uspppm.load(tmp_path / name)
+
+    with pytest.raises(SpanscoreError, match="--cpc would do nothing"):
+        train("alone")
+    rows = [("hinged lid", "cover", "B65")], [("hinged lid", "cover", "A47")]
+    both = train("both", members={"titled": {"group_by": "context"}})
+    assert both.score(rows[0]) != both.score(rows[1])
+    with pytest.raises(SpanscoreError, match="Give a context"):
+        both.score([("hinged lid", "cover")])
+
+
+def test_a_model_that_trained_on_ranking_pairs_scores_and_learns_without_contexts(encoders, tmp_path):
+    overrides = tiny.settings(encoders["bert"], folds=2, ranking_share=0.5)
+    uspppm.train("quick", PATENTS, tmp_path / "parent", cpc=PATENTS / "titles.csv", folds=[0], overrides=overrides)
+    lines = [f"new {row['anchor']},{row['target']},{row['score']}\n" for row in read_rows(PATENTS / "train.csv")]
+    write_tree(tmp_path, {"mine.csv": "anchor,target,score\n" + "".join(lines)})
+    scores = uspppm.train(None, tmp_path / "mine.csv", tmp_path / "child", init=tmp_path / "parent")
+    assert scores["folds"]["fold-0"] != scores["before"]["fold-0"]
+    assert 0 < uspppm.score([("hinged lid", "cover")], tmp_path / "child")[0] < 1
+
+
 def test_choosing_an_epoch_on_the_reported_fold_is_refused(tmp_path):
     with pytest.raises(SpanscoreError, match="would choose on the fold"):
         uspppm.train("quick", PATENTS, tmp_path, overrides={"keep": "best"})
