@@ -45,7 +45,8 @@ def _for_little_data(parent: Model, phrases: Phrases) -> dict[str, object]:
 
 
 def _titles(recipe: Recipe, cpc: StrPath | None, phrases: Phrases, parent: Model | None) -> dict[str, str]:
-    if cpc is None and parent and recipe.titles != "unused":
+    has_contexts = all(row.key.context for row in phrases.rows)
+    if cpc is None and parent and (recipe.titles == "required" or (recipe.titles == "optional" and has_contexts)):
         for member in parent.manifest.all_members:
             if inherited := read_json(parent.folder / member.name / CONTEXTS)["titles"]:
                 return dict(inherited)

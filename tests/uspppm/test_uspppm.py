@@ -205,13 +205,15 @@ def test_a_member_that_groups_by_anchor_ignores_the_titles_that_another_reads(en
 
 
 def test_a_model_that_trained_on_ranking_pairs_scores_and_learns_without_contexts(encoders, tmp_path):
-    overrides = tiny.settings(encoders["bert"], folds=2, ranking_share=0.5)
+    overrides = tiny.settings(encoders["bert"], folds=2, ranking_share=0.5, titles="required")
     uspppm.train("quick", PATENTS, tmp_path / "parent", cpc=PATENTS / "titles.csv", folds=[0], overrides=overrides)
     lines = [f"new {row['anchor']},{row['target']},{row['score']}\n" for row in read_rows(PATENTS / "train.csv")]
     write_tree(tmp_path, {"mine.csv": "anchor,target,score\n" + "".join(lines)})
-    scores = uspppm.train(None, tmp_path / "mine.csv", tmp_path / "child", init=tmp_path / "parent")
-    assert scores["folds"]["fold-0"] != scores["before"]["fold-0"]
-    assert 0 < uspppm.score([("hinged lid", "cover")], tmp_path / "child")[0] < 1
+    for recipe, keys in ((None, {}), ("quick", tiny.settings(encoders["bert"], folds=2))):
+        child = tmp_path / f"child-{recipe}"
+        scores = uspppm.train(recipe, tmp_path / "mine.csv", child, init=tmp_path / "parent", overrides=keys)
+        assert scores["folds"]["fold-0"] != scores["before"]["fold-0"]
+        assert 0 < uspppm.score([("hinged lid", "cover")], child)[0] < 1
 
 
 def test_choosing_an_epoch_on_the_reported_fold_is_refused(tmp_path):
