@@ -48,5 +48,8 @@ class Recipe(recipe.Recipe):
 
     @property
     def needs_context(self) -> bool:
-        """Whether, given titles, it has one in every example. Half of the ranking pairs have none."""
+        """Whether a member that has CPC titles must refuse a row with no context.
+
+        Grouping by anchor reads no context, and `ranking_share` trains on pairs that have none.
+        """
         return self.group_by == "context" and not self.ranking_share

@@ -189,7 +189,7 @@ def test_the_papers_recipes_need_titles_and_store_them(run, encoders, tmp_path, 
     assert all(abs(scores[row["id"]] - float(row["score"])) < 1e-5 for row in read_rows(tmp_path / "model/oof.csv"))
 
 
-def test_a_member_that_groups_by_anchor_ignores_the_titles_that_another_reads(encoders, tmp_path):
+def test_titles_are_accepted_only_if_some_member_reads_the_context(encoders, tmp_path):
     def train(name, **keys):
         overrides = tiny.settings(encoders["bert"], folds=2, group_by="anchor", **keys)
         uspppm.train("quick", PATENTS, tmp_path / name, cpc=PATENTS / "titles.csv", folds=[0], overrides=overrides)
