@@ -136,6 +136,8 @@ class StackerRun:
                 stacker, started = self._unmixed(networks), time.monotonic()
                 scores = self._mix(stacker, model, seen)
                 training = {"seconds": round(seconds + time.monotonic() - started), **origin(self.runtime.device, 1)}
+                if source and not self.inherited:
+                    training = _after(source.record.training, training)
 
             staged = self.workspace.stage(NAME)
             save_stacker(stacker, self.topics, staged)
@@ -170,11 +172,11 @@ class StackerRun:
         return (theirs.inputs, theirs.cascade) == (ours.inputs, ours.cascade)
 
     def _networks(self, source: StoredStacker | None) -> tuple[Stacker, float]:
-        """A stacker that has this run's networks, and the seconds that they took."""
+        """A stacker that has this run's networks, and the seconds that this run took for them."""
         if self.inherited:
             return self.inherited.load(), 0
         if source:
-            return source.load(), source.record.training["seconds"]
+            return source.load(), 0
         return self._fitted_networks()
 
     def _unmixed(self, networks: Stacker) -> Stacker:
@@ -218,6 +220,13 @@ class StackerRun:
             mean_of(by_level), self.held_out, seen, "held-out training documents", chose_the_epoch=chose
         )
         return scores | {"by_level": by_level}
+
+
+def _after(earlier: Mapping[str, Any], training: dict[str, Any]) -> dict[str, Any]:
+    """The record of `training` on networks from an `earlier` run, which may have had other hardware."""
+    runs = [*earlier.get("legs", [earlier]), training]
+    legs = [{key: run[key] for key in ("seconds", "hardware", "commit")} for run in runs]
+    return training | {"seconds": earlier["seconds"] + training["seconds"], "legs": legs}
 
 
 def mean_of(by_level: Mapping[str, float | None]) -> float | None:

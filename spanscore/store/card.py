@@ -51,10 +51,10 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _training_time(training: Mapping[str, Any]) -> str:
-    """The time of all of a part's runs, which the manifest lists one by one, as minutes of one core or one GPU."""
+def training_time(*records: Mapping[str, Any]) -> str:
+    """The time of all the runs in some parts' `training` records, as minutes of one core or one GPU."""
     minutes: dict[str, float] = {}
-    for run in training.get("legs", [training]):
+    for run in (leg for record in records for leg in record.get("legs", [record])):
         machine = run["hardware"]
         unit, cores = f"min on {machine['device']}", 1
         if machine["device"] == "cpu":
@@ -64,7 +64,7 @@ def _training_time(training: Mapping[str, Any]) -> str:
 
 
 def _row(part: Part) -> list[Any]:
-    time = _training_time(part.training)
+    time = training_time(part.training)
     if isinstance(part, DetectorRecord):
         return [part.name, None, None, "all weights", None, time]
     if not isinstance(part, Member):
