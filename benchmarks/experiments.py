@@ -15,6 +15,7 @@ from spanscore.errors import SpanscoreError
 from spanscore.hardware import provenance
 from spanscore.io.files import read_json
 from spanscore.store.audit import RETRAIN_TOLERANCE, SCORE_TOLERANCE, Check, compare
+from spanscore.store.card import training_time
 from spanscore.store.manifest import MANIFEST
 
 ROOT = Path(__file__).parent.parent
@@ -33,15 +34,10 @@ def _run(command: str, places: Mapping[str, Path | str]) -> str:
     return done.stdout
 
 
-def _training(folder: Path) -> dict[str, Any]:
+def _training(folder: Path) -> str:
     manifest = read_json(folder / MANIFEST)
-    runs = [part["training"] for part in [*manifest["members"], manifest["stacker"], manifest.get("detector")] if part]
-    legs = [leg for run in runs for leg in run.get("legs", [run])]
-    if any(leg["hardware"]["device"] != "cpu" for leg in legs):
-        return {"seconds": sum(run["seconds"] for run in runs), "hardware": runs[0]["hardware"]}
-    # Resumed runs differ in their number of cores, so each counts as if it had run on one.
-    seconds = sum(leg["seconds"] * leg["hardware"]["threads"] * leg["hardware"]["processes"] for leg in legs)
-    return {"seconds": seconds, "hardware": runs[0]["hardware"] | {"threads": 1, "processes": 1}}
+    parts = [*manifest["members"], manifest["stacker"], manifest.get("detector")]
+    return training_time(*(part["training"] for part in parts if part))
 
 
 def measure(row: Row, data: Path, runs: Path, device: str = "cuda") -> dict[str, Any]:

@@ -13,21 +13,12 @@ _STRICTEST_SLICE = "without training text"
 _BLOCK = re.compile(r"(<!-- (models|results): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def _training(system: Mapping[str, Any]) -> str:
-    if "training" not in system:
-        return ""
-    machine = system["training"]["hardware"]
-    if machine["device"] != "cpu":
-        return f"{system['training']['seconds'] / 60:.0f} min, a shared {machine['device']}"
-    return f"{system['training']['seconds'] * machine['threads'] * machine['processes'] / 60:,.0f} core-min"
-
-
 def _scores(row: Row) -> Grid:
     measured = row["measured"]
     names = list(measured["systems"][0]["scores"])
     grid = [[row["split"], *("Pearson r" if name == "pearson" else f"F1 {name}" for name in names), "Training"]]
     for described, system in zip(row["systems"], measured["systems"], strict=True):
-        grid.append([described["label"], *(with_interval(system, name) for name in names), _training(system)])
+        grid.append([described["label"], *(with_interval(system, name) for name in names), system.get("training", "")])
         if values := system.get("slices", {}).get(_STRICTEST_SLICE):
             grid.append([f"The same, {_STRICTEST_SLICE}", *(figure(values[name]["score"]) for name in names), ""])
     for label, scores in measured["baselines"].items():

@@ -33,7 +33,7 @@ def test_the_model_is_whole_small_listed_and_from_its_recipe(run, task, name):
     manifest = open_model(folder, task.recipe.TASK)
     checks = [*file_checks(folder, manifest), *recipe_checks(folder, manifest, recipe)]
     assert [check.status for check in checks] == ["equal", "equal"]
-    assert sum((folder / name).stat().st_size for name in manifest.files) < 45e6
+    assert sum((folder / name).stat().st_size for name in manifest.files) < 50e6
     assert all(member.key for member in manifest.members)
     assert all(part.seen_complete for part in manifest.parts)
     built_in = load_recipe(recipe, name)

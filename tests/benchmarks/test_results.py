@@ -55,4 +55,4 @@ def test_training_time_counts_each_resumed_run_by_its_cores(tmp_path):
     write_json(tmp_path / "manifest.json", {"members": [{"training": resumed}], "stacker": {"training": leg(60, 4, 1)}})
     row = ROW | {"systems": [{"label": "Always", "model": "$RUNS"}]}
     row["measured"] = measure(row, tiny.PAN.parent, tmp_path)
-    assert "| 9 core-min |" in filled("<!-- results: row -->\n<!-- end -->", {"row": row})
+    assert "| 9 CPU core-min |" in filled("<!-- results: row -->\n<!-- end -->", {"row": row})

@@ -153,8 +153,8 @@ def test_later_keys_hold_for_it_and_its_network_is_its_members(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "names"),
     [
-        ({}, {"all", "pairs-all", "pairs-easy", "pairs-hard"}),
-        ({"easy_share": 0}, {"all", "pairs-all", "pairs-hard"}),
+        ({}, {"all", "pairs-all", "pairs-easy", "pairs-medium", "pairs-hard"}),
+        ({"easy_share": 0}, {"all", "pairs-all", "pairs-medium", "pairs-hard"}),
         ({"members": "none", "specialists": "none"}, {"all"}),
     ],
 )
@@ -166,9 +166,8 @@ def test_the_default_recipe_trains_what_the_users_keys_allow(keys, names):
 
 def test_a_built_in_specialist_or_member_that_cannot_have_the_users_keys_is_an_error():
     with pytest.raises(SpanscoreError, match=r"In member 'pairs', .*members=none"):
-        load_recipe(Recipe, "default", {"lora_rank": 0, "adapter_precision": "fp32"})
-    whole = {"lora_rank": 0, "adapter_precision": "fp32", "members": "none"}
-    assert not load_recipe(Recipe, "default", whole).lora_rank
+        load_recipe(Recipe, "default", {"encoder_dropout": 0})
+    assert not load_recipe(Recipe, "default", {"encoder_dropout": 0, "members": "none"}).members
     with pytest.raises(SpanscoreError, match=r"In specialist 'hard', cut_share.*specialists=none"):
         load_recipe(Recipe, "quick", {"per_level": False, "specialists": {"hard": {"cut_share": 0.5}}})
 

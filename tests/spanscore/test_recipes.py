@@ -101,11 +101,11 @@ def test_bad_recipe_flags_are_usage_errors(run, tmp_path, flags, message):
 
 
 def test_a_built_in_member_that_cannot_have_the_users_keys_is_an_error(tmp_path):
-    (tmp_path / "mine.toml").write_text('extends = "default"\nkeep = "best"\n')
-    with pytest.raises(SpanscoreError, match=r"In member 'deep', average_share needs.*--set members=none"):
+    (tmp_path / "mine.toml").write_text('extends = "default"\nlayout = "v1"\n')
+    with pytest.raises(SpanscoreError, match=r"In member 'anchor', group_by.*--set members=none"):
         load_recipe(PATENT, tmp_path / "mine.toml")
     assert not load_recipe(PATENT, tmp_path / "mine.toml", {"members": "none"}).members
-    assert list(load_recipe(PATENT, "default", {"extra_epochs": 1}).members) == ["deep", "roberta"]
+    assert list(load_recipe(PATENT, "default", {"extra_epochs": 1}).members) == ["roberta", "anchor"]
 
 
 def test_seeds_are_sha256_of_their_purpose():
