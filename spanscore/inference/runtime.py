@@ -76,4 +76,4 @@ class Runtime:
 
             half.convert(models, self.precision)
             for model in models.values():
-                model.parallel = model.device.type == "cpu"
+                model.parallel, model.positions = model.device.type == "cpu", {}

@@ -1,7 +1,8 @@
 """DeBERTa-v3's attention, computed with less work and the same output.
 
 Each layer projects all 512 relative positions in every pass, which costs as much as 85 tokens.
-A short sequence reads only the middle of that table, so only the middle is projected.
+A short sequence reads only the middle of that table, so training projects only the middle.
+A model whose weights are final projects the table once.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,6 +16,8 @@ from torch.nn.functional import scaled_dot_product_attention
 Mix = Callable[[Sequence[torch.Tensor]], torch.Tensor]
 # So that the table's shapes recur, which bf16 needs.
 _WINDOW_STEP = 16
+# Each layer's relative positions as queries and as keys, by its attention module.
+Positions = dict[Any, list[torch.Tensor]]
 
 
 def is_v3(config: Any) -> bool:
@@ -31,25 +34,28 @@ class Attention:
     """Disentangled attention (He et al., 2021) over sequences of up to `longest` tokens.
 
     They have no padding, unless a [B, longest] `mask` marks their real tokens.
+    `known` keeps the projected positions from one pass to the next, so the weights must not change meanwhile.
     """
 
-    def __init__(self, encoder: Any, longest: int, mask: torch.Tensor | None = None) -> None:
+    def __init__(self, encoder: Any, longest: int, known: Positions | None, mask: torch.Tensor | None = None) -> None:
         table = encoder.encoder.get_rel_embedding()
         middle = len(table) // 2
         distances = encoder.encoder.get_rel_pos(table.new_empty(longest, 0))[0].clamp(-middle, middle - 1)
         # A GPU takes the bound, since reading the true figure would make its host wait.
         furthest = int(distances.abs().max()) if mask is None else longest - 1
-        self.window = min(middle, (furthest // _WINDOW_STEP + 1) * _WINDOW_STEP)
+        window = min(middle, (furthest // _WINDOW_STEP + 1) * _WINDOW_STEP) if known is None else middle
+        self.known = {} if known is None else known
         self.padding = None if mask is None else torch.where(mask, 0.0, -torch.inf)[:, None]  # [B, 1, key]
-        self.table = table[middle - self.window : middle + self.window]
-        self.rows = distances + self.window  # [query, key]
+        self.table = table[middle - window : middle + window]
+        self.rows = distances + window  # [query, key]
 
     def of(self, attention: Any) -> tuple[Sequence[Any], Mix]:
         """A layer's three projections, and what mixes their outputs."""
         projections = attention.query_proj, attention.key_proj, attention.value_proj
-        table = attention.pos_dropout(self.table)
-        positions = [project(table)[None] for project in projections[:2]]
-        return projections, partial(self._mix, attention, positions)
+        if attention not in self.known:
+            table = attention.pos_dropout(self.table)
+            self.known[attention] = [project(table)[None] for project in projections[:2]]
+        return projections, partial(self._mix, attention, self.known[attention])
 
     def _mix(self, attention: Any, positions: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]) -> torch.Tensor:
         count, length, _ = inputs[0].shape

@@ -14,7 +14,7 @@ from transformers import PreTrainedModel
 
 from spanscore.errors import SpanscoreError
 from spanscore.hardware import onednn
-from spanscore.model import encoders, lora, packing
+from spanscore.model import deberta, encoders, lora, packing
 from spanscore.model.batching import Batch, collate
 from spanscore.model.examples import Example
 from spanscore.model.tokenizer import Tokenizer
@@ -43,6 +43,8 @@ class SpanModel(nn.Module):
         self.recipe = recipe
         # Whether prediction gives each thread whole micro-batches, rather than a share of each.
         self.parallel = False
+        # Set once the weights are final, since only then may a DeBERTa keep its projected positions.
+        self.positions: deberta.Positions | None = None
         # While it is set, prediction is shared among that accelerator's ranks, which must all take part.
         self.accelerator: Any = None
         self.pad_id: int = getattr(encoder.config, "pad_token_id", None) or 0
@@ -133,7 +135,7 @@ class SpanModel(nn.Module):
             types = torch.zeros_like(types)
         direct = packing.suits(self.encoder) and not (self.training and self.recipe.gradient_checkpointing)
         if direct and ids.is_cpu:
-            return packing.packed(self.encoder, ids, types, mask, wanted)
+            return packing.packed(self.encoder, ids, types, mask, wanted, self.positions)
         with sdpa_kernel(_ATTENTION_KERNELS) if ids.is_cuda else nullcontext():
             if direct:
                 return packing.padded(self.encoder, ids, types, mask)

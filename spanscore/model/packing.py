@@ -31,13 +31,21 @@ def suits(encoder: Any) -> bool:
 
 
 def packed(
-    encoder: Any, ids: torch.Tensor, types: torch.Tensor, mask: torch.Tensor, wanted: torch.Tensor
+    encoder: Any,
+    ids: torch.Tensor,
+    types: torch.Tensor,
+    mask: torch.Tensor,
+    wanted: torch.Tensor,
+    positions: deberta.Positions | None = None,
 ) -> torch.Tensor:
-    """[B, T, H]: the last hidden state where `wanted`, and zeros elsewhere. All inputs are [B, T]."""
+    """[B, T, H]: the last hidden state where `wanted`, and zeros elsewhere. All tensors are [B, T].
+
+    `positions` is where a DeBERTa whose weights are final keeps what no input affects.
+    """
     hidden = _filled(_embed(encoder, ids, types)[mask])
     stretches = [(len(list(run)), length) for length, run in groupby(mask.sum(1).tolist())]
     layers = encoder.encoder.layer
-    attend = deberta.Attention(encoder, ids.shape[1]) if deberta.is_v3(encoder.config) else None
+    attend = deberta.Attention(encoder, ids.shape[1], positions) if deberta.is_v3(encoder.config) else None
     for layer in layers:
         attention = layer.attention.self
         projections, mix = attend.of(attention) if attend else _plain(attention)
@@ -52,7 +60,7 @@ def packed(
 def padded(encoder: Any, ids: torch.Tensor, types: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
     """[B, T, H]: the last hidden state."""
     hidden = _embed(encoder, ids, types)
-    attend = deberta.Attention(encoder, ids.shape[1], mask) if deberta.is_v3(encoder.config) else None
+    attend = deberta.Attention(encoder, ids.shape[1], None, mask) if deberta.is_v3(encoder.config) else None
     for layer in encoder.encoder.layer:
         attention = layer.attention.self
         projections, mix = attend.of(attention) if attend else _plain(attention, mask[:, None, None])

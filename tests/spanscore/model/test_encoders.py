@@ -84,8 +84,13 @@ def test_the_shortcuts_through_deberta_change_nothing(encoders, length):
 
     mask = torch.arange(length) < torch.tensor([[length], [length // 2]])
     expected = plain(ids, attention_mask=mask.long()).last_hidden_state
-    found = packing.packed(ours, ids, torch.zeros_like(ids), mask, mask)
-    torch.testing.assert_close(found[mask], expected[mask], atol=1e-4, rtol=1e-3)
+    # Positions that were kept from a shorter input must serve a longer one.
+    kept = {}
+    packing.packed(ours, ids[:1, :2], torch.zeros_like(ids[:1, :2]), mask[:1, :2], mask[:1, :2], kept)
+    assert len(kept) == ours.config.num_hidden_layers
+    for positions in (None, kept):
+        found = packing.packed(ours, ids, torch.zeros_like(ids), mask, mask, positions)
+        torch.testing.assert_close(found[mask], expected[mask], atol=1e-4, rtol=1e-3)
 
 
 def test_prediction_goes_on_after_running_out_of_memory(encoders):

@@ -41,7 +41,7 @@ class Calls(TorchFunctionMode):
 @pytest.mark.parametrize("pooling", ["tokens", "ordered"])
 @pytest.mark.parametrize("family", ["roberta", "deberta"])
 def test_a_step_reads_from_the_device_once(encoders, monkeypatch, family, pooling):
-    monkeypatch.setattr(packing, "packed", lambda *arguments: packing.padded(*arguments[:-1]))
+    monkeypatch.setattr(packing, "packed", lambda *arguments: packing.padded(*arguments[:4]))
     model = make_model(encoders[family], micro_batch_tokens=60, pooling=pooling, **EVERYTHING)
     optimiser, parted = (
         TrainStep(model, Accelerator()),
