@@ -44,20 +44,24 @@ _SIZING_TEXTS = (
 
 
 Constants = dict[str, torch.Tensor]
-_NAMES = ("shrink", "weight", "step", "bias")
+_NAMES = ("shrink", "weight", "step", "bias", "outliers", "outlier_weight")
+# An input is an outlier if it gets this many times as large as the mean input does.
+_OUTLIER = 10
 
 
 def quantised(linear: nn.Linear, largest: torch.Tensor) -> Constants:
     """A linear layer's constants in 8 bits. `largest` has the largest absolute value seen of each of its inputs."""
-    weight = linear.weight.detach()
-    # A few inputs are far larger than the rest. SmoothQuant (Xiao et al., 2023) moves a part of that range
-    # into the weights.
+    # Outliers stay in float32 (Dettmers et al., 2022). DeBERTa's would leave no steps for the other inputs.
+    weight, outliers = linear.weight.detach(), (largest > _OUTLIER * largest.mean()).nonzero()[:, 0]
+    outlier_weight, largest = weight[:, outliers].T.contiguous(), largest.index_fill(0, outliers, 0)
+    # The others still differ in size. SmoothQuant (Xiao et al., 2023) moves a part of that range into the weights.
     shrink = (weight.abs().amax(0).clamp(min=1e-6) / largest.clamp(min=largest.mean() + 1e-6)).sqrt()
-    weight = weight / shrink
+    weight = (weight / shrink).index_fill_(1, outliers, 0)
+    shrink[outliers] = 0
     step = weight.abs().amax(1).clamp(min=1e-12) / SAFE_WEIGHT_STEPS
     integers = weight.div_(step[:, None]).round_().to(torch.int8).T.contiguous()  # [inputs, outputs]
     bias = torch.zeros_like(step) if linear.bias is None else linear.bias.detach().clone()
-    return dict(zip(_NAMES, (shrink, integers, step, bias), strict=True))
+    return dict(zip(_NAMES, (shrink, integers, step, bias, outliers, outlier_weight), strict=True))
 
 
 def _declared(name: str, value: torch.Tensor) -> onnx.TensorProto:
@@ -82,6 +86,7 @@ class Int8Linear(nn.Module):
         make, number = onnx.helper, onnx.TensorProto.FLOAT
         node, product = make.make_node, partial(make.make_node, "DynamicQuantizeMatMul", domain=_DOMAIN)
         nodes = [node("Mul", ["x", "shrink"], ["even"])]
+        rounded = "rounded" if len(constants["outliers"]) else "y"
         if by_token:
             constants["least"] = torch.tensor(1e-20)
             nodes += [
@@ -91,10 +96,17 @@ class Int8Linear(nn.Module):
                 node("Div", ["even", "scale"], ["scaled"]),
                 product(["scaled", "weight", "step"], ["small"]),
                 node("Mul", ["small", "scale"], ["full"]),
-                node("Add", ["full", "bias"], ["y"]),
+                node("Add", ["full", "bias"], [rounded]),
             ]
         else:
-            nodes.append(product(["even", "weight", "step", "", "bias"], ["y"]))
+            nodes.append(product(["even", "weight", "step", "", "bias"], [rounded]))
+        if len(constants["outliers"]):
+            nodes += [
+                node("Gather", ["x", "outliers"], ["large"], axis=1),
+                node("Gemm", ["large", "outlier_weight", rounded], ["y"]),
+            ]
+        else:
+            del constants["outliers"], constants["outlier_weight"]
         graph = make.make_graph(
             nodes,
             "linear",

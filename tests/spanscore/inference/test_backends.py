@@ -77,6 +77,17 @@ def test_a_scale_for_each_token_spares_the_others_a_huge_one():
         assert (own[1:] - expected).std() < 0.03 * expected.std() < 0.1 * (shared[1:] - expected).std()
 
 
+@pytest.mark.parametrize("by_token", [False, True])
+def test_an_input_that_is_always_huge_costs_the_others_no_precision(by_token):
+    torch.manual_seed(0)
+    linear, inputs = torch.nn.Linear(64, 32), torch.randn(50, 64)
+    with torch.no_grad():
+        spread = linear(inputs).std()
+        inputs[:, 7] *= 1000
+        found = int8.Int8Linear(int8.quantised(linear, inputs.abs().amax(0)), by_token=by_token)(inputs)
+        assert (found - linear(inputs)).std() < 0.03 * spread
+
+
 def test_a_model_that_drifts_with_one_scale_gets_one_for_each_token(encoders, caplog):
     model = make_model(encoders["bert"]).eval()
     # One token's inputs to a map become huge.
