@@ -132,12 +132,7 @@ class StackerRun:
                 if not source.record.seen_complete:
                     scores = self._mix(self._unmixed(stacker), model, seen)
             else:
-                networks, seconds = self._networks(source)
-                stacker, started = self._unmixed(networks), time.monotonic()
-                scores = self._mix(stacker, model, seen)
-                training = {"seconds": round(seconds + time.monotonic() - started), **origin(self.runtime.device, 1)}
-                if source and not self.inherited:
-                    training = _after(source.record.training, training)
+                stacker, scores, training = self._fit(source, model, seen)
 
             staged = self.workspace.stage(NAME)
             save_stacker(stacker, self.topics, staged)
@@ -171,13 +166,19 @@ class StackerRun:
         ours = self._unmixed(theirs)
         return (theirs.inputs, theirs.cascade) == (ours.inputs, ours.cascade)
 
-    def _networks(self, source: StoredStacker | None) -> tuple[Stacker, float]:
-        """A stacker that has this run's networks, and the seconds that this run took for them."""
-        if self.inherited:
-            return self.inherited.load(), 0
-        if source:
-            return source.load(), 0
-        return self._fitted_networks()
+    def _fit(
+        self, source: StoredStacker | None, model: Model, seen: Seen
+    ) -> tuple[Stacker, dict[str, Any], dict[str, Any]]:
+        """The stacker, its scores and its record of training. Its networks are the parent's, `source`'s or new."""
+        stored = self.inherited or source
+        networks, seconds = (stored.load(), 0.0) if stored else self._fitted_networks()
+        stacker, started = self._unmixed(networks), time.monotonic()
+        scores = self._mix(stacker, model, seen)
+        training = {"seconds": round(seconds + time.monotonic() - started), **origin(self.runtime.device, 1)}
+        # A parent's time belongs to the parent.
+        if source and stored is source:
+            training = _with_earlier_legs(training, source.record.training)
+        return stacker, scores, training
 
     def _unmixed(self, networks: Stacker) -> Stacker:
         """A stacker for this run's members, with the networks of another and the mixing that a fit starts from."""
@@ -222,7 +223,7 @@ class StackerRun:
         return scores | {"by_level": by_level}
 
 
-def _after(earlier: Mapping[str, Any], training: dict[str, Any]) -> dict[str, Any]:
+def _with_earlier_legs(training: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
     """The record of `training` on networks from an `earlier` run, which may have had other hardware."""
     runs = [*earlier.get("legs", [earlier]), training]
     legs = [{key: run[key] for key in ("seconds", "hardware", "commit")} for run in runs]

@@ -125,6 +125,9 @@ def test_the_cross_encoder_reads_only_what_is_in_doubt_and_the_cascade_can_be_re
     assert stackers[0] != stackers[1]
     keys = [[member["key"] for member in manifest(tmp_path / name)["members"]] for name in ("cascade", "whole")]
     assert keys[0] == keys[1]
+    first, refitted = (manifest(tmp_path / name)["stacker"]["training"] for name in ("cascade", "whole"))
+    assert refitted["legs"][0] == {key: first[key] for key in ("seconds", "hardware", "commit")}
+    assert refitted["seconds"] == first["seconds"] + refitted["legs"][1]["seconds"]
     assert pan24.audit(tmp_path / "cascade", data)["passed"]
 
     models, read, original = [pan24.load(tmp_path / name) for name in ("cascade", "whole")], [], PairLayout.score
