@@ -46,14 +46,17 @@ _SIZING_TEXTS = (
 Constants = dict[str, torch.Tensor]
 _NAMES = ("shrink", "weight", "step", "bias", "outliers", "outlier_weight")
 # An input is an outlier if it gets this many times as large as the mean input does.
-_OUTLIER = 10
+_OUTLIER_FACTOR = 10
 
 
 def quantised(linear: nn.Linear, largest: torch.Tensor) -> Constants:
     """A linear layer's constants in 8 bits. `largest` has the largest absolute value seen of each of its inputs."""
-    # Outliers stay in float32 (Dettmers et al., 2022). DeBERTa's would leave no steps for the other inputs.
-    weight, outliers = linear.weight.detach(), (largest > _OUTLIER * largest.mean()).nonzero()[:, 0]
-    outlier_weight, largest = weight[:, outliers].T.contiguous(), largest.index_fill(0, outliers, 0)
+    weight = linear.weight.detach()
+    # Outliers stay in float32 (Dettmers et al., 2022). DeBERTa's are so large that, on a scale shared with them,
+    # the other inputs' weights would round to almost nothing.
+    outliers = (largest > _OUTLIER_FACTOR * largest.mean()).nonzero()[:, 0]
+    outlier_weight = weight[:, outliers].T.contiguous()
+    largest = largest.index_fill(0, outliers, 0)
     # The others still differ in size. SmoothQuant (Xiao et al., 2023) moves a part of that range into the weights.
     shrink = (weight.abs().amax(0).clamp(min=1e-6) / largest.clamp(min=largest.mean() + 1e-6)).sqrt()
     weight = (weight / shrink).index_fill_(1, outliers, 0)
@@ -86,7 +89,8 @@ class Int8Linear(nn.Module):
         make, number = onnx.helper, onnx.TensorProto.FLOAT
         node, product = make.make_node, partial(make.make_node, "DynamicQuantizeMatMul", domain=_DOMAIN)
         nodes = [node("Mul", ["x", "shrink"], ["even"])]
-        rounded = "rounded" if len(constants["outliers"]) else "y"
+        has_outliers = len(constants["outliers"]) > 0
+        rounded = "rounded" if has_outliers else "y"
         if by_token:
             constants["least"] = torch.tensor(1e-20)
             nodes += [
@@ -100,7 +104,7 @@ class Int8Linear(nn.Module):
             ]
         else:
             nodes.append(product(["even", "weight", "step", "", "bias"], [rounded]))
-        if len(constants["outliers"]):
+        if has_outliers:
             nodes += [
                 node("Gather", ["x", "outliers"], ["large"], axis=1),
                 node("Gemm", ["large", "outlier_weight", rounded], ["y"]),

@@ -1,8 +1,8 @@
 """DeBERTa-v3's attention, computed with less work and the same output.
 
 Each layer projects all 512 relative positions in every pass, which costs as much as 85 tokens.
-A short sequence reads only the middle of that table, so training projects only the middle.
-A model whose weights are final projects the table once.
+A short sequence reads only the middle of that table, so only the middle is projected.
+Prediction on a CPU instead projects the whole table once, and keeps it.
 """
 
 from collections.abc import Callable, Sequence
@@ -41,10 +41,13 @@ class Attention:
         table = encoder.encoder.get_rel_embedding()
         middle = len(table) // 2
         distances = encoder.encoder.get_rel_pos(table.new_empty(longest, 0))[0].clamp(-middle, middle - 1)
-        # A GPU takes the bound, since reading the true figure would make its host wait.
-        furthest = int(distances.abs().max()) if mask is None else longest - 1
-        window = min(middle, (furthest // _WINDOW_STEP + 1) * _WINDOW_STEP) if known is None else middle
-        self.known = {} if known is None else known
+        if known is None:
+            # A GPU takes the bound, since reading the true figure would make its host wait.
+            furthest = int(distances.abs().max()) if mask is None else longest - 1
+            window, known = min(middle, (furthest // _WINDOW_STEP + 1) * _WINDOW_STEP), {}
+        else:
+            window = middle  # what is kept must serve inputs of any length
+        self.known = known
         self.padding = None if mask is None else torch.where(mask, 0.0, -torch.inf)[:, None]  # [B, 1, key]
         self.table = table[middle - window : middle + window]
         self.rows = distances + window  # [query, key]

@@ -40,7 +40,7 @@ def packed(
 ) -> torch.Tensor:
     """[B, T, H]: the last hidden state where `wanted`, and zeros elsewhere. All tensors are [B, T].
 
-    `positions` is where a DeBERTa whose weights are final keeps what no input affects.
+    `positions` is where a DeBERTa whose weights are final keeps its projected relative positions between passes.
     """
     hidden = _filled(_embed(encoder, ids, types)[mask])
     stretches = [(len(list(run)), length) for length, run in groupby(mask.sum(1).tolist())]
