@@ -13,6 +13,7 @@ from spanscore.recipe import Amount, Count, Fraction, Length, Natural, Positive,
 TASK = "pan24"
 SHIPPED = Path(__file__).parent / "models"
 Rate = Annotated[float, Field(gt=0, lt=1)]
+CascadeLimit = Annotated[float, Field(ge=0, le=0.25)]
 # The stacker's networks depend on these keys.
 STACKER_KEYS = frozenset(
     {"topic_encoder", "topic_encoder_revision", "topic_length"}
@@ -20,7 +21,7 @@ STACKER_KEYS = frozenset(
     | {f"stacker_{key}" for key in ("kinds", "clip", "level_loss", "folds", "prior", "counts")}
     | {f"stacker_{key}_gain" for key in ("style", "similarity", "topic", "shared_topic", "table")}
 )
-_MIXING_KEYS = frozenset({"stacker_inputs", "stacker_cascade"})
+_MIXING_KEYS = frozenset({"stacker_inputs", "stacker_cascade"} | {f"{level}_cascade" for level in LEVELS})
 DETECTOR_KEYS = frozenset(
     f"detector_{key}" for key in ("width", "epochs", "weight_decay", "habit_decay", "shift", "known_cases")
 )
@@ -92,7 +93,10 @@ class Recipe(recipe.Recipe):
     stacker_prior: Positive = 1.0
     stacker_counts: bool = True
     stacker_inputs: Literal["mean", "members"] = "mean"
-    stacker_cascade: Annotated[float, Field(ge=0, le=0.25)] = 0.0
+    stacker_cascade: CascadeLimit = 0.0
+    easy_cascade: CascadeLimit = 0.0
+    medium_cascade: CascadeLimit = 0.0
+    hard_cascade: CascadeLimit = 0.0
     # Adam moves every weight equally fast. These factors let few, strong inputs outpace many weak ones.
     stacker_style_gain: Amount = 0.35
     stacker_similarity_gain: Amount = 3.0
@@ -119,6 +123,11 @@ class Recipe(recipe.Recipe):
     def share_of(self, level: str | None) -> float:
         """How much of a level's training documents the encoder reads."""
         return {"easy": self.easy_share, "medium": self.medium_share, "hard": self.hard_share}.get(str(level), 1.0)
+
+    def cascade_of(self, level: str | None) -> float:
+        """The chance of an error above which a cascade sends a level's boundaries on to the cross-encoders."""
+        own = {"easy": self.easy_cascade, "medium": self.medium_cascade, "hard": self.hard_cascade}
+        return own.get(str(level)) or self.stacker_cascade
 
     def specialist_tables(self, level: str) -> list[Table]:
         if self.per_level:

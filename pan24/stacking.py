@@ -164,7 +164,7 @@ class StackerRun:
             return False
         theirs = source.load()
         ours = self._unmixed(theirs)
-        return (theirs.inputs, theirs.cascade) == (ours.inputs, ours.cascade)
+        return (theirs.inputs, theirs.limits) == (ours.inputs, ours.limits)
 
     def _fit(
         self, source: StoredStacker | None, model: Model, seen: Seen

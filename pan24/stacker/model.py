@@ -35,6 +35,7 @@ class Stacker(nn.Module):
     Attributes:
         inputs: For each input, the recipe's tables whose members it averages.
         deferred: The places of the inputs that wait for the cascade's second stage.
+        limits: For each level, the chance of an error above which a boundary goes on to that stage.
     """
 
     idf: torch.Tensor
@@ -44,11 +45,13 @@ class Stacker(nn.Module):
 
     def __init__(self, topic_size: int, levels: Levels, recipe: Recipe) -> None:
         super().__init__()
-        self.levels, self.cascade, tables = list(levels), recipe.stacker_cascade, recipe.tables()
+        self.levels, tables = list(levels), recipe.tables()
         self.inputs: list[tuple[str, ...]] = (
             [(name,) for name in tables] if recipe.stacker_inputs == "members" else [tuple(tables)]
         )
-        self.deferred = [n for n, (_, own) in enumerate(tables.values()) if self.cascade and own.layout == "pairs"]
+        cross_encoders = [n for n, (_, own) in enumerate(tables.values()) if own.layout == "pairs"]
+        self.deferred = cross_encoders if recipe.stacker_cascade else []
+        self.limits = [recipe.cascade_of(level) if self.deferred else 0.0 for level in levels]
         self.networks = nn.ModuleList(Network(topic_size, len(levels), recipe) for _ in range(recipe.stacker_networks))
         self.register_buffer("idf", torch.ones(SIMILARITIES - 1, BUCKETS))
         self.register_buffer("mixing", torch.zeros(len(levels), weight_count(len(self.inputs))))
@@ -102,11 +105,12 @@ class Stacker(nn.Module):
     def first_stage(self, reading: Reading, inputs: torch.Tensor, levels: Levels) -> tuple[torch.Tensor, torch.Tensor]:
         """Each boundary's probability without the deferred inputs, and their say in the final one, from 0 to 1.
 
-        They have none if the chance of an error is under `stacker_cascade`, and all from twice that. In between it
+        They have none if the chance of an error is under the level's limit, and all from twice that. In between it
         grows evenly, so that no probability jumps when another device's rounding moves a boundary over the limit.
         """
         first = self._probabilities(reading, self.without_deferred(inputs), levels, self.first_mixing)
-        return first, (torch.minimum(first, 1 - first) / self.cascade - 1).clamp(0, 1)
+        limits = self._level_shares(reading, levels) @ torch.tensor(self.limits, dtype=torch.float64)
+        return first, (torch.minimum(first, 1 - first) / limits.repeat_interleave(reading.lengths) - 1).clamp(0, 1)
 
     def judge(self, reading: Reading, inputs: torch.Tensor, levels: Levels) -> tuple[torch.Tensor, torch.Tensor]:
         """Each boundary's probability of a change, and each document's threshold.

@@ -78,11 +78,26 @@ def test_settled_boundaries_ignore_the_cross_encoder_and_no_probability_jumps():
 
     on_the_limit = float(torch.minimum(first, 1 - first)[~settled].min())
     sides = []
-    for stacker.cascade in (on_the_limit - 1e-6, on_the_limit + 1e-6):
+    for stacker.limits in ([on_the_limit - 1e-6], [on_the_limit + 1e-6]):
         sent = (stacker.first_stage(reading, inputs, levels)[1] > 0).sum()
         sides.append((sent, stacker.judge(reading, inputs, levels)[0]))
     assert sides[0][0] == sides[1][0] + 1
     assert (sides[0][1] - sides[1][1]).abs().max() < 1e-3
+
+
+def test_each_level_has_its_limit_and_an_unknown_level_their_weighted_mean():
+    _, recipe, _, documents = untrained(stacker_cascade=0.1, easy_cascade=0.02, medium_cascade=0)
+    stacker = Stacker(2, ["easy", "medium"], recipe)
+    reading = stacker.read(describe([d.paragraphs for d in documents], torch.zeros(750, 2), stacker.idf))
+    reading = reading._replace(level_shares=torch.tensor([[0.75, 0.25]] * len(documents), dtype=torch.float64))
+    stacker.first_mixing[:, 1] = -2.0  # the bi-encoder's logit counts against staying in a run
+    for level, limit in (("easy", 0.02), ("medium", 0.1), (None, 0.04)):
+        first, say = stacker.first_stage(reading, noisy(documents, 1.0, 1.0), [level] * len(documents))
+        doubt = torch.minimum(first, 1 - first)
+        assert 0.1 < (say > 0).double().mean() < 0.9
+        assert torch.equal(say > 0, doubt > limit)
+        assert torch.equal(say == 1, doubt >= 2 * limit)
+    assert Stacker(2, ["easy"], recipe.changed(stacker_cascade=0)).deferred == []
 
 
 def test_a_child_without_the_cross_encoder_starts_from_the_first_stage():
