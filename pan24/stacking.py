@@ -27,7 +27,7 @@ from spanscore.inference.runtime import Runtime
 from spanscore.io.files import content_hash
 from spanscore.store import format1
 from spanscore.store.folders import open_model, read_manifest
-from spanscore.store.manifest import ANCESTORS, MANIFEST, Manifest, StackerRecord
+from spanscore.store.manifest import ANCESTORS, MANIFEST, Manifest, StackerRecord, legs_of
 from spanscore.store.seen import HELD_OUT, TRAINED_ON, Seen, seen_by, trained_on
 from spanscore.store.tensors import read_tensors, write_tensors
 from spanscore.training.jobs import RunOptions
@@ -225,8 +225,7 @@ class StackerRun:
 
 def _with_earlier_legs(training: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
     """The record of `training` on networks from an `earlier` run, which may have had other hardware."""
-    runs = [*earlier.get("legs", [earlier]), training]
-    legs = [{key: run[key] for key in ("seconds", "hardware", "commit")} for run in runs]
+    legs = legs_of(earlier) + legs_of(training)
     return training | {"seconds": earlier["seconds"] + training["seconds"], "legs": legs}
 
 

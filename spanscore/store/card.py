@@ -10,7 +10,7 @@ from typing import Any
 from spanscore.io.files import write_text
 from spanscore.store import format1
 from spanscore.store.folders import what_is_missing
-from spanscore.store.manifest import DetectorRecord, Manifest, Member, Part
+from spanscore.store.manifest import DetectorRecord, Manifest, Member, Part, legs_of
 
 CARD = "README.md"
 
@@ -54,7 +54,7 @@ def _toml(value: object) -> str:
 def training_time(*records: Mapping[str, Any]) -> str:
     """The time of all the runs in some parts' `training` records, as minutes of one core or one GPU."""
     minutes: dict[str, float] = {}
-    for run in (leg for record in records for leg in record.get("legs", [record])):
+    for run in (leg for record in records for leg in legs_of(record)):
         machine = run["hardware"]
         unit, cores = f"min on {machine['device']}", 1
         if machine["device"] == "cpu":

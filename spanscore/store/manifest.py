@@ -260,3 +260,9 @@ class Manifest:
 def is_ignored(path: str) -> bool:
     """Whether `path` is a hidden file, or one that an operating system leaves in folders."""
     return any(is_hidden(part) or part.lower() in ("thumbs.db", "desktop.ini") for part in path.split("/"))
+
+
+def legs_of(training: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The runs in a part's `training` record, one by one. A part that was trained in one run does not list it."""
+    only = {key: training[key] for key in ("steps", "seconds", "hardware", "commit") if key in training}
+    return list(training.get("legs", [only]))

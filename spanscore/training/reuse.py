@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from spanscore.store.manifest import Manifest, Member
+from spanscore.store.manifest import Manifest, Member, legs_of
 from spanscore.training.checkpoints import RunState
 from spanscore.training.loop import METRICS
 
@@ -28,9 +28,8 @@ class Found(NamedTuple):
         """The state in which its run ended, from which further epochs go on."""
         lines = (self.folder / self.member.name / METRICS).read_text(encoding="utf-8").splitlines()
         record = self.member.training
-        runs = record.get("legs", [{key: record[key] for key in ("steps", "seconds", "hardware", "commit")}])
         log = [json.loads(line) for line in lines]
-        return RunState(record["steps"], record["seconds"], log=log, earlier=record, legs=list(runs))
+        return RunState(record["steps"], record["seconds"], log=log, earlier=record, legs=legs_of(record))
 
 
 def find_member(sources: Iterable[Source], key: str) -> Found | None:
