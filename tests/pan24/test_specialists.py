@@ -168,6 +168,8 @@ def test_a_built_in_specialist_or_member_that_cannot_have_the_users_keys_is_an_e
     with pytest.raises(SpanscoreError, match=r"In member 'pairs', .*members=none"):
         load_recipe(Recipe, "default", {"encoder_dropout": 0})
     assert not load_recipe(Recipe, "default", {"encoder_dropout": 0, "members": "none"}).members
+    whole = {"lora_rank": 0, "adapter_precision": "fp32", "members": "none"}
+    assert not load_recipe(Recipe, "default", whole).lora_rank
     with pytest.raises(SpanscoreError, match=r"In specialist 'hard', cut_share.*specialists=none"):
         load_recipe(Recipe, "quick", {"per_level": False, "specialists": {"hard": {"cut_share": 0.5}}})
 
