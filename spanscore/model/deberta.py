@@ -10,7 +10,9 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad
+
+from spanscore.model.attention import dot_attention, padding_bias
 
 # Queries, keys and values of [B, T, H] to contexts of the same shape.
 Mix = Callable[[Sequence[torch.Tensor]], torch.Tensor]
@@ -48,37 +50,46 @@ class Attention:
         else:
             window = middle  # what is kept must serve inputs of any length
         self.known = known
-        self.padding = None if mask is None else torch.where(mask, 0.0, -torch.inf)[:, None]  # [B, 1, key]
+        self.mask = mask
         self.table = table[middle - window : middle + window]
-        self.rows = distances + window  # [query, key]
+        # The table's row for each distance from a key to a query, the largest first.
+        self.rows = torch.cat([distances[:, 0].flip(0), distances[0, 1:]]) + window
 
     def of(self, attention: Any) -> tuple[Sequence[Any], Mix]:
         """A layer's three projections, and what mixes their outputs."""
         projections = attention.query_proj, attention.key_proj, attention.value_proj
         if attention not in self.known:
             table = attention.pos_dropout(self.table)
-            self.known[attention] = [project(table)[None] for project in projections[:2]]
-        return projections, partial(self._mix, attention, self.known[attention])
+            self.known[attention] = [project(table) for project in projections[:2]]
+        as_query, as_key = self.known[attention]
+        # One spare row at the end gives `_by_distance` the even width that it needs.
+        positions = [
+            table.index_select(0, pad(rows, (0, 1)))[None]
+            for table, rows in ((as_query, self.rows.flip(0)), (as_key, self.rows))
+        ]
+        return projections, partial(self._mix, attention, positions)
 
     def _mix(self, attention: Any, positions: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]) -> torch.Tensor:
-        count, length, _ = inputs[0].shape
-        first, last, dtype = 0, len(self.table) - 1, inputs[0].dtype
-        if self.padding is None:
-            first, last = int(self.rows[0, length - 1]), int(self.rows[length - 1, 0])
+        length, longest, dtype = inputs[0].shape[1], positions[0].shape[1] // 2, inputs[0].dtype
+        within_reach = (table[:, longest - length : longest + length].to(dtype) for table in positions)
         # Heads first, so that one product serves every sequence: [heads, B, T, width].
         query, key, value, as_query, as_key = (
-            t.unflatten(-1, (attention.num_attention_heads, -1)).permute(2, 0, 1, 3)
-            for t in (*inputs, *(table[:, first : last + 1].to(dtype) for table in positions))
+            t.unflatten(-1, (attention.num_attention_heads, -1)).permute(2, 0, 1, 3) for t in (*inputs, *within_reach)
         )
-        scale, rows = (3 * query.shape[-1]) ** -0.5, self.rows[:length, :length] - first
-
-        def against(content: torch.Tensor, table: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
-            scores: torch.Tensor = (content.flatten(1, 2) @ (table[:, 0] * scale).mT).unflatten(1, (count, length))
-            return scores.gather(-1, index.expand(len(scores), count, -1, -1))
-
-        bias = against(query, as_key, rows) + against(key, as_query, rows.T).mT
-        if self.padding is not None:
-            bias += self.padding.to(bias.dtype)
+        scale = (3 * query.shape[-1]) ** -0.5
+        bias = _by_distance(query, as_key * scale) + _by_distance(key, as_query * scale).mT
+        if self.mask is not None:
+            bias += padding_bias(self.mask, bias.dtype)[:, None]
         dropout = attention.dropout.p if attention.training else 0.0
-        contexts: torch.Tensor = scaled_dot_product_attention(query, key, value, bias, dropout, scale=scale)
-        return contexts.permute(1, 2, 0, 3).flatten(2)
+        return dot_attention(query, key, value, bias, dropout, scale).permute(1, 2, 0, 3).flatten(2)
+
+
+def _by_distance(content: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    """[heads, B, T, T]: at `[i, j]`, the product of token i of `content` and row `T - 1 + j - i` of `positions`.
+
+    `content` is [heads, B, T, width], and `positions` is [heads, 1, 2T, width]. Reading the products in rows that are
+    one shorter shifts each row by one more place (Huang et al., 2018), which needs no copy and no gather.
+    """
+    _, count, length, _ = content.shape
+    products: torch.Tensor = (content.flatten(1, 2) @ positions[:, 0].mT).unflatten(1, (count, length)).flatten(2)
+    return products[..., length - 1 : -1].unflatten(-1, (length, 2 * length - 1))[..., :length]

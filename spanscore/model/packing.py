@@ -15,7 +15,7 @@ import torch
 from torch.nn.functional import pad
 
 from spanscore.model import deberta
-from spanscore.model.attention import dot_attention
+from spanscore.model.attention import dot_attention, padding_bias
 
 _FAMILIES = {"bert", "electra", "roberta", "xlm-roberta"}
 _ROW_STEP = 64
@@ -90,7 +90,8 @@ def _attend(attention: Any, inputs: Sequence[torch.Tensor], mask: torch.Tensor |
     """Queries, keys and values of [B, T, H] to contexts of the same shape."""
     query, key, value = (t.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2) for t in inputs)
     dropout = attention.dropout.p if attention.training else 0.0
-    return dot_attention(query, key, value, mask, dropout).transpose(1, 2).flatten(2)
+    bias = None if mask is None else padding_bias(mask, query.dtype)
+    return dot_attention(query, key, value, bias, dropout).transpose(1, 2).flatten(2)
 
 
 def _plain(attention: Any, mask: torch.Tensor | None = None) -> tuple[Sequence[Any], deberta.Mix]:
@@ -102,11 +103,9 @@ def _attend_packed(
 ) -> torch.Tensor:
     sizes = [count * length for count, length in stretches]
     sizes.append(len(projected[0]) - sum(sizes))
-    # These shapes do not recur, so attention is faster in float32.
-    with torch.autocast("cpu", enabled=False):
-        *parts, (filling, _, _) = zip(*(t.float().split(sizes) for t in projected), strict=True)
-        contexts = [
-            mix([t.unflatten(0, shape) for t in inputs]).flatten(0, 1)
-            for shape, inputs in zip(stretches, parts, strict=True)
-        ]
-    return torch.cat([*contexts, filling]).to(projected[0].dtype)
+    *parts, (filling, _, _) = zip(*(t.split(sizes) for t in projected), strict=True)
+    contexts = [
+        mix([t.unflatten(0, shape) for t in inputs]).flatten(0, 1)
+        for shape, inputs in zip(stretches, parts, strict=True)
+    ]
+    return torch.cat([*contexts, filling])
