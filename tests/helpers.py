@@ -8,6 +8,7 @@ from spanscore.model.encoders import load_tokenizer
 from spanscore.model.examples import Example, Span
 from spanscore.model.network import SpanModel
 from spanscore.recipe import Recipe
+from spanscore.training.step import TrainStep
 
 from tiny import WINDOW
 
@@ -54,6 +55,13 @@ def edit_manifest(folder, change):
 
 def weight_hashes(folder):
     return {name: digest for name, digest in manifest(folder)["files"].items() if name.endswith(".safetensors")}
+
+
+def count_steps(monkeypatch):
+    """A list that grows by one with every step of training."""
+    original, calls = TrainStep.step, []
+    monkeypatch.setattr(TrainStep, "step", lambda *a, **k: calls.append(None) or original(*a, **k))
+    return calls
 
 
 def make_model(encoder, **keys):

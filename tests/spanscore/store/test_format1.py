@@ -10,10 +10,9 @@ import pan24
 import uspppm
 from spanscore import SpanscoreError
 from spanscore.store.recipe_files import load_recipe
-from spanscore.training.step import TrainStep
 
 import tiny
-from helpers import manifest, weight_hashes
+from helpers import count_steps, manifest, weight_hashes
 
 STORED, PATENTS = tiny.ROOT / "tests/stored/format-1", tiny.EXAMPLES / "uspppm"
 EXPECTED = json.loads((STORED / "expected-ensembles.json").read_text(encoding="utf-8"))
@@ -23,12 +22,6 @@ TEXT, ROWS = EXPECTED["text"], EXPECTED["rows"]
 @pytest.fixture(autouse=True)
 def _beside_the_stored_encoder(monkeypatch):
     monkeypatch.chdir(STORED)
-
-
-def count_steps(monkeypatch):
-    original, calls = TrainStep.step, []
-    monkeypatch.setattr(TrainStep, "step", lambda *a, **k: calls.append(None) or original(*a, **k))
-    return calls
 
 
 @pytest.mark.parametrize("name", EXPECTED["pan24"])
