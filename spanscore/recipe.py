@@ -106,6 +106,11 @@ class Recipe(BaseModel):
         """Whether the head compares two spans, rather than scoring one."""
         return self.pooling in ("contrast", "ordered")
 
+    @property
+    def grade_weight(self) -> float:
+        """The weight of the cross-entropy over the labels' classes. A task whose spans have grades overrides this."""
+        return 0.0
+
     def changed(self, **keys: Any) -> Self:
         """A copy with `keys` replaced. They are not validated."""
         return self.model_copy(update=keys)

@@ -103,6 +103,8 @@ def _data_checks(model: Model, phrases: Phrases, ancestors: Ancestors) -> Iterat
     manifest = model.manifest
     data = Dataset.of(phrases, model.recipe_of(manifest.models[0]), {})
     yield compare_hash("folds", manifest.data.get("folds"), data.hashes["folds"])
+    if "ratings" in manifest.data:
+        yield compare_hash("ratings", manifest.data["ratings"], data.hashes.get("ratings", "none"))
     yield from _fold_checks(model, data)
     rescored: Rescored = {}
     for member in manifest.all_members:

@@ -5,22 +5,23 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evaluator.metrics import Floats, pearson
+from evaluator.metrics import pearson
 from evaluator.patents.phrases import Key, Phrases, Row, anchor_units
 from spanscore.io.files import content_hash, write_json
-from spanscore.model.examples import Example
+from spanscore.model.examples import Example, Grade
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.plan import Group, plan_members
 from spanscore.seeding import derive, shuffled, uniform
 from spanscore.store.seen import Seen, Unit, held_out_note
 from spanscore.training.jobs import Job
 from uspppm.distillation import Teacher
-from uspppm.layouts import Items, Layout
+from uspppm.layouts import Items, Label, Layout
 from uspppm.out_of_fold import SCORES, HeldOut, write_out_of_fold
 from uspppm.recipe import CONTEXTS, Recipe
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from spanscore.model.network import SpanModel
 
 log = logging.getLogger(__name__)
+
+_MOST_GRADES = 32
 
 
 @dataclass
@@ -38,23 +41,30 @@ class Dataset:
         rows: All of them, sorted, so that the file's order has no effect. A row's place here is its number.
         fold_of: The fold of each anchor.
         titles: The CPC titles, by code.
+        rated: Whether a member trains on the rows' ratings.
     """
 
     rows: list[Row]
     fold_of: Mapping[str, int]
     titles: Mapping[str, str]
+    rated: bool = False
 
     @classmethod
     def of(cls, phrases: Phrases, recipe: Recipe, titles: Mapping[str, str]) -> "Dataset":
         from uspppm.folds import assign_folds
 
-        return cls(sorted_rows(phrases), assign_folds(phrases, recipe.folds, recipe.fold_seed), titles)
+        graded = any(member.rating_weight for _, member in recipe.tables().values())
+        folds = assign_folds(phrases, recipe.folds, recipe.fold_seed)
+        return cls(sorted_rows(phrases), folds, titles, graded and any(row.rating for row in phrases.rows))
 
     @cached_property
     def hashes(self) -> dict[str, str]:
         """What the manifest records of it."""
         folds = content_hash(sorted(self.fold_of.items()))
-        return {"train": rows_hash(self.rows), "titles": content_hash(self.titles.items()), "folds": folds}
+        hashes = {"train": rows_hash(self.rows), "titles": content_hash(self.titles.items()), "folds": folds}
+        if self.rated:
+            hashes["ratings"] = content_hash(row.rating for row in self.rows)
+        return hashes
 
     @cached_property
     def units(self) -> dict[str, Unit]:
@@ -76,7 +86,7 @@ class Dataset:
 
 
 def sorted_rows(phrases: Phrases) -> list[Row]:
-    return sorted(phrases.rows, key=lambda row: (row.key, row.score, row.id))
+    return sorted(phrases.rows, key=lambda row: (row.key, row.score, row.id, row.rating))
 
 
 def rows_hash(rows: Sequence[Row]) -> str:
@@ -136,16 +146,19 @@ class FoldJob(Job[Recipe]):
         return Layout(Items(keys, self.recipe), tokenizer, self.recipe, self.data.titles)
 
     def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
-        keys, scores = [row.key for row in self.training_rows], [row.score or 0 for row in self.training_rows]
+        rows, grades = self.training_rows, grades_of(self.training_rows)
+        keys, scores = [row.key for row in rows], [row.score or 0 for row in rows]
         if self.teacher:
-            keys, scores = self.teacher.soft_labels(self.training_rows, self._unlabelled, self.recipe, epoch)
+            keys, scores = self.teacher.soft_labels(rows, self._unlabelled, self.recipe, epoch)
         seed = derive(self.recipe.seed, self.spec.group, "targets", epoch)
         layout = self._layout(keys, tokenizer)
-        examples = layout.for_training(_item_labels(layout, scores), seed)
+        # The rows that only the teacher labels come last, and have no grade.
+        labels = [Label(score, grade) for score, grade in zip_longest(scores, grades)]
+        examples = layout.for_training(_item_labels(layout, labels), seed)
         if self.recipe.ranking_share:
-            keys, scores = ranking_pairs(self.training_rows, self.recipe.ranking_share, seed)
+            keys, labels = ranking_pairs(rows, self.recipe.ranking_share, seed)
             layout = self._layout(keys, tokenizer)
-            examples += layout.lone_pairs(_item_labels(layout, scores))
+            examples += layout.lone_pairs(_item_labels(layout, labels))
         return examples
 
     def predict(self, model: "SpanModel", orders: int) -> dict[int, float]:
@@ -192,12 +205,21 @@ class FoldJob(Job[Recipe]):
         return {"pearson": r_of(rows, scores), "rows": len(rows)} | ({"note": note} if note else {})
 
 
-def _item_labels(layout: Layout, scores: Sequence[float]) -> Floats:
-    """A target that is repeated in its group stands once, with the mean of its rows' `scores`."""
-    return np.asarray(np.bincount(layout.items.of_row, scores) / np.bincount(layout.items.of_row))
+def grades_of(rows: Sequence[Row]) -> list[Grade]:
+    """Each row's class: its rating with its score. If those are too many to learn, its score to the nearest tenth."""
+    grades = [Grade(row.rating, row.score or 0) for row in rows]
+    return grades if len(set(grades)) <= _MOST_GRADES else [Grade("", round(grade.score, 1)) for grade in grades]
 
 
-def ranking_pairs(rows: Sequence[Row], share: float, seed: int) -> tuple[list[Key], list[float]]:
+def _item_labels(layout: Layout, labels: Sequence[Label]) -> list[Label]:
+    """A target that is repeated in its group stands once, with the mean of its rows' scores and the first one's grade."""
+    items = layout.items.of_row
+    means = np.bincount(items, [label.score for label in labels]) / np.bincount(items)
+    first_rows = np.unique(items, return_index=True)[1]
+    return [Label(mean, labels[row].grade) for mean, row in zip(means.tolist(), first_rows, strict=True)]
+
+
+def ranking_pairs(rows: Sequence[Row], share: float, seed: int) -> tuple[list[Key], list[Label]]:
     """Pairs like those that `rank` scores, for a `share` of `rows`, with their labels.
 
     Half are rows as they are. In the others the target comes from another anchor and is labelled 0: half of those
@@ -208,13 +230,13 @@ def ranking_pairs(rows: Sequence[Row], share: float, seed: int) -> tuple[list[Ke
     for row in rows:
         of_class[row.key.context].append(row)
     keys, labels = [], []
-    for number, row in enumerate(rows):
+    for number, (row, grade) in enumerate(zip(rows, grades_of(rows), strict=True)):
         if uniform(seed, "ranking", number) >= share:
             continue
-        key, label, kind = row.key, row.score or 0, derive(seed, "kind", number) % 4
+        key, label, kind = row.key, Label(row.score or 0, grade), derive(seed, "kind", number) % 4
         if kind >= 2:
             pool = of_class[key.context] if kind == 3 else rows
-            key, label = key._replace(target=pool[derive(seed, "other", number) % len(pool)].key.target), 0.0
+            key, label = key._replace(target=pool[derive(seed, "other", number) % len(pool)].key.target), Label(0.0)
             if key[:2] in known or key.anchor == key.target:
                 continue
         keys.append(key._replace(context="") if derive(seed, "context", number) % 2 else key)

@@ -3,12 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from evaluator.metrics import Floats
 from evaluator.patents.phrases import Key
 from spanscore.errors import SpanscoreError
 from spanscore.io import limits
-from spanscore.model.examples import UNLABELLED, Example, Span
+from spanscore.model.examples import UNLABELLED, Example, Grade, Span
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.seeding import derive, shuffled, uniform
 from uspppm.cpc import context_texts
@@ -18,6 +18,13 @@ from uspppm.recipe import Recipe
 Group = tuple[str, str]
 # Some or all of a target's tokens, with the target's item.
 Piece = tuple[list[int], int]
+
+
+class Label(NamedTuple):
+    """What training aims for: a score and, unless only a teacher has labelled the row, its true grade."""
+
+    score: float
+    grade: Grade | None = None
 
 
 class Items:
@@ -85,7 +92,7 @@ class Layout:
                 targets = shuffled(items, seed, order // 2)[:: -1 if order % 2 else 1]
                 yield from self._sequences(group, targets, self.recipe.max_targets, None)
 
-    def for_training(self, labels: Floats, seed: int) -> list[Example]:
+    def for_training(self, labels: Sequence[Label], seed: int) -> list[Example]:
         """One shuffle of every group, with some targets alone or in small groups if the recipe asks."""
         recipe, examples = self.recipe, list[Example]()
         for group, items in self.items.groups.items():
@@ -99,7 +106,7 @@ class Layout:
             examples += self._sequences(group, order[lone:], size, labels)
         return examples
 
-    def lone_pairs(self, labels: Floats) -> list[Example]:
+    def lone_pairs(self, labels: Sequence[Label]) -> list[Example]:
         """Every item as a training example of its own."""
         return [
             example
@@ -107,7 +114,9 @@ class Layout:
             for example in self._sequences(group, items, 1, labels)
         ]
 
-    def _sequences(self, group: Group, items: Sequence[int], size: int, labels: Floats | None) -> Iterator[Example]:
+    def _sequences(
+        self, group: Group, items: Sequence[int], size: int, labels: Sequence[Label] | None
+    ) -> Iterator[Example]:
         tokenizer, grouped = self.tokenizer, self.recipe.layout == "v3"
         head = tokenizer.prefix + self.ids[group[0]][: self.share] + tokenizer.separator
         first, *further = self.contexts[group[1]]
@@ -121,7 +130,8 @@ class Layout:
             for tokens, item in run:
                 # V1 and V2 read their score from the first token. So does a target with no tokens, from its mark.
                 start, end = (len(ids), len(ids) + max(len(tokens), 1)) if grouped else (0, 1)
-                spans.append(Span(start, end, item, UNLABELLED if labels is None else float(labels[item])))
+                label = Label(UNLABELLED) if labels is None else labels[item]
+                spans.append(Span(start, end, item, label.score, grade=label.grade))
                 ids += tokens + mark
             ids += context
             for title in further:

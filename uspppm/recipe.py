@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from spanscore import recipe
-from spanscore.recipe import Count, Natural, Share
+from spanscore.recipe import Amount, Count, Natural, Share
 
 TASK = "uspppm"
 # In each member's folder: the classes that it trained on, and its CPC titles.
@@ -31,6 +31,7 @@ class Recipe(recipe.Recipe):
     cut_share: Share = 0.0
     lone_share: Share = 0.0
     ranking_share: Share = 0.0
+    rating_weight: Amount = 0.0
     orders: Count = 4
     anchors: Natural = 0
     folds: Annotated[int, Field(ge=2)] = 4
@@ -45,6 +46,10 @@ class Recipe(recipe.Recipe):
             yield 'layout v2 is made of CPC titles, so it needs titles = "required"'
         if self.group_by == "anchor" and self.layout != "v3":
             yield 'group_by = "anchor" needs layout = "v3"'
+
+    @property
+    def grade_weight(self) -> float:
+        return self.rating_weight
 
     @property
     def needs_context(self) -> bool:

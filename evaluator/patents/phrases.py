@@ -35,6 +35,7 @@ class Row:
     """One row of a table.
 
     `place` is as "line 3", `key` is normalised, and `typed` has the phrases as they were given.
+    `rating` is the kind of relation that a rater chose, or "". Only training reads it.
     """
 
     place: str
@@ -42,6 +43,7 @@ class Row:
     key: Key
     typed: tuple[str, ...]
     score: float | None
+    rating: str = ""
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,8 @@ def parse(where: str, table: Iterable[tuple[str, Mapping[str, str]]], *, bounded
         except SpanscoreError as error:
             faults.append(str(error))
         else:
-            rows.append(Row(place, id_, key, tuple(cells[name] for name in PHRASE_COLUMNS if name in cells), score))
+            typed = tuple(cells[name] for name in PHRASE_COLUMNS if name in cells)
+            rows.append(Row(place, id_, key, typed, score, cells.get("rating", "").strip().lower()))
     if faults:
         raise SpanscoreError(f"{where}: {counted(len(faults), 'bad row')}:{bullets(faults)}")
     if not rows:
@@ -129,7 +132,8 @@ def read_phrases(source: Any, *, labelled: bool, preferred: str | None = None) -
         labelled: Whether the rows must have scores, as those to train on or to evaluate against do.
         preferred: The table to take from a folder. By default `train.csv` if `labelled`, and else `test.csv`.
     """
-    required, optional = ["anchor", "target", "score"] if labelled else ["anchor", "target"], ["context", "id"]
+    required = ["anchor", "target", "score"] if labelled else ["anchor", "target"]
+    optional = ["context", "id", "rating"] if labelled else ["context", "id"]
     table = read_table(source, preferred or ("train.csv" if labelled else "test.csv"), required, optional)
     wanted = [name for name in required + optional if name in table.columns]
     if "context" not in wanted:

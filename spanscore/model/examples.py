@@ -6,6 +6,13 @@ from typing import NamedTuple
 UNLABELLED = -1.0
 
 
+class Grade(NamedTuple):
+    """A class of labels: a rater's kind of relation, or "" if there is none, and the score that goes with it."""
+
+    rating: str
+    score: float
+
+
 class Span(NamedTuple):
     """A stretch of a sequence's tokens that gets one score.
 
@@ -15,6 +22,7 @@ class Span(NamedTuple):
         item: The number of the boundary or row that the score is for. The scores of an item's spans are averaged.
         label: What training aims for, from 0 to 1, or `UNLABELLED`.
         versus: The start and end of the other stretch, which `contrast` and `ordered` pooling compare it with.
+        grade: The true class, for a head that predicts one. A teacher moves the label, and leaves this alone.
     """
 
     start: int
@@ -22,6 +30,7 @@ class Span(NamedTuple):
     item: int
     label: float = UNLABELLED
     versus: tuple[int, int] = (0, 0)
+    grade: Grade | None = None
 
 
 @dataclass(frozen=True, slots=True)

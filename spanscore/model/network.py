@@ -17,6 +17,7 @@ from spanscore.hardware import onednn
 from spanscore.model import deberta, encoders, lora, packing
 from spanscore.model.batching import Batch, collate
 from spanscore.model.examples import Example
+from spanscore.model.heads import GradedHead
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.recipe import Recipe
 
@@ -149,13 +150,27 @@ class SpanModel(nn.Module):
 
     def _logits(self, batch: Batch, hidden: torch.Tensor) -> torch.Tensor:
         with torch.autocast(self.device.type, enabled=False):
-            hidden = hidden.float()
-            if self.recipe.pooling == "mean":
-                hidden = _means(batch.spans, hidden)
-            elif self.recipe.compares:
-                hidden = _span_contrast(batch, hidden, ordered=self.recipe.pooling == "ordered")
-            logits: torch.Tensor = self.head(self.dropout(hidden)).squeeze(-1)
+            logits: torch.Tensor = self.head(self._features(batch, hidden)).squeeze(-1)
         return logits
+
+    def _features(self, batch: Batch, hidden: torch.Tensor) -> torch.Tensor:
+        """What the head reads: a vector for each span or, with `tokens` pooling, for each token."""
+        hidden = hidden.float()
+        if self.recipe.pooling == "mean":
+            hidden = _means(batch.spans, hidden)
+        elif self.recipe.compares:
+            hidden = _span_contrast(batch, hidden, ordered=self.recipe.pooling == "ordered")
+        features: torch.Tensor = self.dropout(hidden)
+        return features
+
+    def logits_with_grades(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+        """For a `GradedHead`: what `forward` gives, and the [B, S, K] logits of each span's grades."""
+        assert isinstance(self.head, GradedHead)
+        hidden = self.encode(batch)
+        with torch.autocast(self.device.type, enabled=False):
+            features = self._features(batch, hidden)
+            of_spans = _means(batch.spans, features) if self.recipe.pooling == "tokens" else features
+            return self.head(features).squeeze(-1), self.head.grade_logits(of_spans)
 
     def span_vectors(self, batch: Batch) -> torch.Tensor:
         """The mean vector of each span."""

@@ -10,6 +10,8 @@ import torch
 from spanscore.errors import SpanscoreError, first_line
 from spanscore.io.files import content_hash, read_json, write_json, write_text
 from spanscore.model import encoders, lora
+from spanscore.model.examples import Grade
+from spanscore.model.heads import GradedHead
 from spanscore.model.network import SpanModel
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.recipe import Recipe
@@ -25,7 +27,8 @@ WEIGHTS = "model.safetensors"
 def save_member(model: SpanModel, folder: Path, base_config: Path) -> None:
     """Write `model`, which was built from an encoder of `base_config`, and round it to what was written."""
     write_text(folder / "tokenizer.json", model.tokenizer.to_json())
-    write_tensors(folder / HEAD, model.head.state_dict())
+    grades = json.dumps(model.head.grades) if isinstance(model.head, GradedHead) else None
+    write_tensors(folder / HEAD, model.head.state_dict(), grades)
     if model.recipe.lora_rank:
         # The base's own config: its embedding table has not grown for the marker yet.
         config = encoders.read_config(base_config, model.recipe)
@@ -48,7 +51,7 @@ def restore_member(model: SpanModel, folder: Path, saved: Recipe | None = None) 
     """
     saved = saved or model.recipe
     if saved.pooling == model.recipe.pooling:
-        model.head.load_state_dict(read_tensors(folder / HEAD)[0])
+        _restore_head(model, folder)
     if saved.lora_rank and model.recipe.lora_rank:
         adapter = read_tensors(folder / ADAPTER)[0]
         for name, parameter in lora.extract(model.encoder).items():
@@ -57,6 +60,15 @@ def restore_member(model: SpanModel, folder: Path, saved: Recipe | None = None) 
         lora.merge(model.encoder, read_tensors(folder / ADAPTER)[0], saved)
     elif not model.recipe.lora_rank:
         model.encoder.load_state_dict(read_tensors(folder / WEIGHTS)[0])
+
+
+def _restore_head(model: SpanModel, folder: Path) -> None:
+    """The stored head decides the grades, since new ones would lose what it has learnt."""
+    tensors, note = read_tensors(folder / HEAD)
+    if note and not isinstance(model.head, GradedHead):
+        grades = [Grade(*grade) for grade in json.loads(note)]
+        model.head = GradedHead(model.head.in_features, grades).to(model.device)
+    model.head.load_state_dict(tensors)
 
 
 def network_files(member: Member) -> list[str]:
@@ -125,7 +137,7 @@ def load_members(
             model = SpanModel(
                 lora.over(encoder, adapter, recipe) if adapter and len(members) > 1 else encoder, tokenizer, recipe
             )
-            model.head.load_state_dict(read_tensors(own / HEAD)[0])
+            _restore_head(model, own)
         except (KeyError, RuntimeError, ZeroDivisionError) as error:
             raise SpanscoreError(f"{own}: the weights do not fit the manifest's recipe: {first_line(error)}") from error
         probes.check(model.to(device), member.probes, str(own), scored=not bare)

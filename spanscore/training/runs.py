@@ -19,6 +19,7 @@ from spanscore.hardware.devices import choose_device, load_on, origin
 from spanscore.io.files import content_hash
 from spanscore.model import lora
 from spanscore.model.cost import work_per_token
+from spanscore.model.heads import GradedHead
 from spanscore.model.network import SpanModel
 from spanscore.plan import MemberSpec
 from spanscore.recipe import Recipe
@@ -235,6 +236,9 @@ class Run:
             restore_member(model, self.parent.folder / member.name, saved)
         elif job.spec.replaces:
             restore_member(model, self.workspace.folder / job.spec.replaces)
+        if recipe.grade_weight and not isinstance(model.head, GradedHead):
+            grades = (span.grade for example in examples for span in example.spans if span.grade)
+            model.head = GradedHead.replacing(model.head, grades)
         if recipe.int8_training and int8.is_fast_on(self.device):
             int8.attach(model, shuffled(examples, recipe.seed, "int8")[:_INT8_EXAMPLES])
         elif recipe.int8_training:

@@ -12,6 +12,7 @@ from spanscore.errors import SpanscoreError
 from spanscore.hardware.devices import DTYPES, TokenBudget, choose_precision
 from spanscore.model.batching import shard_by_tokens, under_budget
 from spanscore.model.examples import Example
+from spanscore.model.heads import GradedHead
 from spanscore.model.network import SpanModel
 from spanscore.recipe import Recipe
 from spanscore.seeding import derive
@@ -19,6 +20,7 @@ from spanscore.training import frozen, int8
 from spanscore.training.objectives.awp import perturbed
 from spanscore.training.objectives.bce import masked_bce
 from spanscore.training.objectives.correlation import correlation_loss
+from spanscore.training.objectives.grades import grade_loss
 from spanscore.training.objectives.rdrop import rdrop_loss
 
 _BUCKET_NUMBERS = 2**22
@@ -140,13 +142,23 @@ class TrainStep:
     def _backward(self, examples: Sequence[Example], labelled: int) -> tuple[torch.Tensor, torch.Tensor]:
         model, alpha = self.model, self.recipe.rdrop_alpha
         batch = model.collate(examples)
+        passed, grade_logits = batch.doubled() if alpha else batch, None
         with self.autocast():
-            logits = model(batch.doubled() if alpha else batch)
+            if self.recipe.grade_weight:
+                logits, grade_logits = model.logits_with_grades(passed)
+            else:
+                logits = model(passed)
         if alpha:
             logits, second = logits.chunk(2)
             loss = rdrop_loss(logits, second, model.labels(batch), alpha)
         else:
             loss = masked_bce(logits, model.labels(batch))
+        if grade_logits is not None:
+            assert isinstance(model.head, GradedHead)
+            right = model.head.right_grades([*examples, *examples] if alpha else examples)
+            # With `tokens` pooling, the sum is divided by the number of tokens and not by that of spans.
+            labels_per_span = model.labelled(examples) / sum(len(example.spans) for example in examples)
+            loss = loss + self.recipe.grade_weight * labels_per_span * grade_loss(grade_logits, right)
         scores = model.span_scores(batch, logits)
         if weight := self.recipe.correlation_weight:
             loss = loss + weight * model.labelled(examples) * correlation_loss(scores, batch.labels)
