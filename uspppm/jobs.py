@@ -212,7 +212,7 @@ def grades_of(rows: Sequence[Row]) -> list[Grade]:
 
 
 def _item_labels(layout: Layout, labels: Sequence[Label]) -> list[Label]:
-    """A target that is repeated in its group stands once, with the mean of its rows' scores and the first one's grade."""
+    """A target that its group repeats stands once, with the mean of its rows' scores and the first one's grade."""
     items = layout.items.of_row
     means = np.bincount(items, [label.score for label in labels]) / np.bincount(items)
     first_rows = np.unique(items, return_index=True)[1]

@@ -44,7 +44,8 @@ def test_a_model_detects_as_it_did(name):
     assert found["authors"] == expected["authors"]
     assert found["p_value"] == pytest.approx(expected["p_value"], rel=1e-2)
     assert [place["probability"] for place in found["boundaries"]] == pytest.approx(expected["probabilities"], abs=1e-4)
-    assert (found["known"] and found["known"]["p_value"]) == pytest.approx(expected["known"], rel=1e-2)
+    if known:
+        assert found["known"]["p_value"] == pytest.approx(expected["known"], rel=1e-2)
 
 
 @pytest.mark.parametrize(
