@@ -15,13 +15,13 @@ from evaluator.pan.corpus import Document, read_corpus
 from evaluator.pan.layout import LEVELS
 from evaluator.pan.repeats import BOILERPLATE_DOCUMENTS
 from evaluator.report.summary import Grid
-from pan24.composition.corpus import Source, read_sources
-from pan24.detection.methods import Passages
-from pan24.passages.cases import Corpus
-from pan24.passages.detector import KNOWN, Detector
-from pan24.passages.fitting import fit_detector
-from pan24.passages.rates import EXACT, FEWEST_WORDS, rates_by_genre
-from pan24.passages.segmenting import Findings
+from authorship.compose.corpus import Source, read_sources
+from authorship.detection.methods import Passages
+from authorship.passages.cases import Corpus
+from authorship.passages.detector import KNOWN, Detector
+from authorship.passages.fitting import fit_detector
+from authorship.passages.rates import EXACT, FEWEST_WORDS, rates_by_genre
+from authorship.passages.segmenting import Findings
 from pan24.recipe import Recipe
 from spanscore.io.sources import open_source
 from spanscore.store.recipe_files import load_recipe

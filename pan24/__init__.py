@@ -6,8 +6,8 @@ claim_evaluator()
 
 from pan24.auditing import audit
 from pan24.blending import blend
-from pan24.composing import compose
-from pan24.detecting import detect
+from authorship.compose.documents import compose
+from authorship.detecting import detect
 from pan24.listing import models
 from pan24.model import Model, load
 from pan24.prediction import bundle, explain, predict, score

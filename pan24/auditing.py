@@ -11,8 +11,8 @@ from evaluator.pan.repeats import read_unlabelled, seen_in
 from pan24.distillation import Teacher, Unlabelled
 from pan24.jobs import LevelJob, Split, plan_jobs, read_data, seen_in_training, split_documents, units_of, unseen
 from pan24.model import Model
-from pan24.passage_training import detector_scores
-from pan24.passages.storage import PROBE_TOLERANCE
+from authorship.passages.training import detector_scores
+from authorship.passages.storage import PROBE_TOLERANCE
 from pan24.recipe import TASK, Recipe
 from pan24.training import score_before, train_model
 from spanscore.arguments import checked
@@ -197,7 +197,7 @@ def _stacker_probe_check(model: Model, whole: WholeModel, name: str) -> Iterator
 def _stacker_score_checks(
     model: Model, whole: WholeModel, held_out: Sequence[Document], parent: Path | None
 ) -> Iterator[Check]:
-    from pan24.stacking import inherited_stacker, mean_of, mix
+    from pan24.stacker.training import inherited_stacker, mean_of, mix
 
     loaded, record, recipe = model.stacker_of(whole), whole.stacker, model.recipe_of(whole)
     if loaded is None or record is None:

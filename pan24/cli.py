@@ -12,9 +12,9 @@ from click.core import ParameterSource
 import pan24
 from evaluator.cli import blank_lines_option, level_option, show_models, split_option, year_option
 from evaluator.pan.layout import LEVELS
-from pan24.composing import SENTENCE_ENCODER
-from pan24.composition.joins import KINDS
-from pan24.detection.terminal import terminal_lines
+from authorship.compose.documents import SENTENCE_ENCODER
+from authorship.compose.joins import KINDS
+from authorship.report.terminal import terminal_lines
 from pan24.tira import rehearsal, submission
 from spanscore import cli
 from spanscore.cli import PATH

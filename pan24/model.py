@@ -14,19 +14,19 @@ from evaluator.pan.documents import DocumentReader, boundaries
 from evaluator.pan.layout import LEVELS
 from evaluator.pan.probabilities import THRESHOLD, Prediction
 from evaluator.tables import is_frame
-from pan24.detection.authors import find_authors, units_of
-from pan24.detection.calibration import Calibration
-from pan24.detection.known import KnownWriting
-from pan24.detection.methods import Judge, Method, Neighbours, Passages
+from authorship.detection.authors import find_authors, units_of
+from authorship.detection.calibration import Calibration
+from authorship.detection.known import KnownWriting
+from authorship.detection.methods import Judge, Method, Neighbours, Passages
 from pan24.layouts import layout_of
 from pan24.layouts.base import Layout
-from pan24.passages.detector import Detector
-from pan24.passages.storage import load_detector
-from pan24.reading.files import of_markdown, of_plain_text
+from authorship.passages.detector import Detector
+from authorship.passages.storage import load_detector
+from authorship.reading.files import of_markdown, of_plain_text
 from pan24.recipe import SHIPPED, TASK, Rate, Recipe
 from spanscore.arguments import checked, require_text
 from spanscore.errors import SpanscoreError, UsageError, suggestion
-from spanscore.inference.ensemble import Ensemble, served_by, weighted_mean
+from spanscore.systems.ensemble import Ensemble, served_by, weighted_mean
 from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath
 from spanscore.io.progress import overall_progress, revise_progress

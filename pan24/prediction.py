@@ -8,11 +8,11 @@ from evaluator.pan import probabilities as tables
 from evaluator.pan.documents import DocumentReader
 from evaluator.pan.layout import PROBLEM, SOLUTION, TRUTH
 from evaluator.report import pages
-from pan24.detection.authors import units_of
-from pan24.detection.known import words_in
+from authorship.detection.authors import units_of
+from authorship.detection.known import words_in
 from pan24.model import Model
-from pan24.reading.files import read_text
-from pan24.reading.text import Text
+from authorship.reading.files import read_text
+from authorship.reading.text import Text
 from pan24.recipe import TASK
 from pan24.solutions import read_problems, write_solutions
 from spanscore.arguments import checked

@@ -9,13 +9,13 @@ from typing import Any
 
 from evaluator.pan.layout import LEVELS
 from evaluator.pan.repeats import read_unlabelled
-from pan24.detection.calibration import CALIBRATION, Calibration
-from pan24.detection.language import languages_of
+from authorship.detection.calibration import CALIBRATION, Calibration
+from authorship.detection.language import languages_of
 from pan24.distillation import Teacher
 from pan24.jobs import LevelJob, Split, held_out_scores, mean_f1, plan_jobs, read_data, split_documents, unseen
 from pan24.listing import main_scores
 from pan24.model import Model
-from pan24.passage_training import train_detector
+from authorship.passages.training import train_detector
 from pan24.recipe import SHIPPED, TASK, Recipe
 from spanscore.arguments import checked
 from spanscore.errors import Paused, UsageError
@@ -79,7 +79,7 @@ def train_model(
 
     Returns None if only the stacker's networks were asked for, and in all processes of `torchrun` but the first.
     """
-    from pan24.stacking import NAME, StackerRun
+    from pan24.stacker.training import NAME, StackerRun
     from spanscore.training.runs import Run
 
     workspace = Workspace(output, TASK)

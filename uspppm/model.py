@@ -12,7 +12,7 @@ from evaluator.patents.phrases import PHRASE_COLUMNS, Key, key_of
 from evaluator.tables import is_frame, read_table
 from spanscore.arguments import checked, require_text
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.inference.ensemble import Ensemble, weighted_mean
+from spanscore.systems.ensemble import Ensemble, weighted_mean
 from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath, read_json
 from spanscore.io.progress import overall_progress

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from spanscore.errors import SpanscoreError, UsageError
-from spanscore.inference.ensemble import Ensemble
+from spanscore.systems.ensemble import Ensemble
 from spanscore.io.files import StrPath
 from spanscore.recipe import R, Recipe, Table
 from spanscore.store.lineage import members_by_table, members_of_table

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from spanscore.errors import UsageError
-from spanscore.inference.ensemble import Ensemble
+from spanscore.systems.ensemble import Ensemble
 from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath
 from spanscore.recipe import Recipe

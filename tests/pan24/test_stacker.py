@@ -168,7 +168,7 @@ def test_a_stopped_stacker_is_refused_and_resumes_to_the_same_weights(data, sett
 def test_training_on_from_a_stacked_model_fits_no_network_again(data, settings, trained, tmp_path, monkeypatch):
     longer = {"overrides": settings | {"extra_epochs": 1}, "device": "cpu"}
     scores = pan24.train("default", data, tmp_path / "whole", **longer)
-    monkeypatch.delattr("pan24.stacking.fit_networks")
+    monkeypatch.delattr("pan24.stacker.training.fit_networks")
     assert pan24.train("default", data, tmp_path / "on", start_from=trained, **longer) == scores
     assert weight_hashes(tmp_path / "on") == weight_hashes(tmp_path / "whole") != weight_hashes(trained)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from spanscore import recipe
-from spanscore.inference.ensemble import Ensemble, weighted_mean
+from spanscore.systems.ensemble import Ensemble, weighted_mean
 from spanscore.inference.prediction import score
 from spanscore.io.files import content_hash
 from spanscore.model.examples import UNLABELLED, Example, Span

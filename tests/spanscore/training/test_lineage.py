@@ -213,7 +213,7 @@ def test_a_finished_member_and_its_stacker_are_reused(encoders, tmp_path, monkey
     for part in (["stacker"], ["all"], []):
         pan24.train("quick", tiny.PAN, tmp_path / "apart", overrides=keys, members=part)
     monkeypatch.setattr(TrainStep, "step", None)
-    monkeypatch.setattr("pan24.stacking.mix", None)
+    monkeypatch.setattr("pan24.stacker.training.mix", None)
     pan24.train("quick", tiny.PAN, tmp_path / "again", overrides=keys, reuse=[tmp_path / "whole"])
     assert weight_hashes(tmp_path / "whole") == weight_hashes(tmp_path / "apart") == weight_hashes(tmp_path / "again")
 

@@ -1,0 +1,131 @@
+"""What a model's scores mean where a text may have one author, which no document of PAN has."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from evaluator.metrics import Floats
+from evaluator.pan.corpus import Document, runs
+from evaluator.pan.probabilities import THRESHOLD
+from authorship.passages.detector import tail_probability
+from spanscore.errors import SpanscoreError
+from spanscore.io.files import read_json
+from spanscore.store.manifest import Manifest
+
+CALIBRATION = "calibration.json"
+# The probability of a change at each boundary of some documents.
+Scorer = Callable[[Sequence[Sequence[str]]], Floats]
+# A segment is compared with so many before it, by so many of their lines.
+_LOOK_BACK, _SAMPLES = 8, 2
+_KEPT_SCORES, _LINKING_DOCUMENTS = 1000, 300
+# The share of the changes called in one text that may be false, once it is known to have some.
+_FALSE_DISCOVERIES = 0.3
+
+
+def each(score: Scorer, documents: Sequence[Sequence[str]]) -> list[Floats]:
+    stream = iter(score(documents))
+    return [np.array(list(islice(stream, max(len(document) - 1, 0)))) for document in documents]
+
+
+def distances(score: Scorer, documents: Sequence[Sequence[Sequence[str]]]) -> list[dict[tuple[int, int], float]]:
+    """For each document's segments that are not neighbours, the probability that their authors differ."""
+    pairs = {
+        (number, i, j): list(dict.fromkeys((d[i][-1 - k % len(d[i])], d[j][k % len(d[j])]) for k in range(_SAMPLES)))
+        for number, d in enumerate(documents)
+        for j in range(len(d))
+        for i in range(max(0, j - _LOOK_BACK), j - 1)
+    }
+    stream = iter(score([pair for own in pairs.values() for pair in own]))
+    found: list[dict[tuple[int, int], float]] = [{} for _ in documents]
+    for (number, i, j), own in pairs.items():
+        found[number][i, j] = float(np.mean(list(islice(stream, len(own)))))
+    return found
+
+
+def linked(segments: int, apart: dict[tuple[int, int], float], cut: float) -> list[int]:
+    """Each segment's author, from 1: the nearest earlier one if that is nearer than `cut`, and never the last one."""
+    authors, highest = list[int](), 0
+    for j in range(segments):
+        earlier = range(max(0, j - _LOOK_BACK), j - 1)
+        near = [(apart[i, j], authors[i]) for i in earlier if authors[i] != authors[-1]]
+        authors.append(min(near)[1] if near and min(near)[0] < cut else highest + 1)
+        highest = max(highest, authors[-1])
+    return authors
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`one_author` has the scores of boundaries within one author's text, in order. `link` is the cut of `linked`.
+
+    `stacked` says that the scores are the stacker's, not the members'. `languages` are those of the training data.
+    """
+
+    one_author: list[float]
+    false_alarms: float
+    link: float
+    stacked: bool = False
+    languages: list[str] | None = None
+
+    @classmethod
+    def fit(
+        cls, held_out: Sequence[Document], training: Sequence[Document], score: Scorer, false_alarms: float
+    ) -> "Calibration":
+        # A moderator's notice is one author's too, but the model knows it by heart.
+        known = Counter(text for document in (*training, *held_out) for text in document.paragraphs)
+        cut_out = [run for document in held_out for run in runs(document.paragraphs, document.changes) if len(run) > 1]
+        if not (fresh := [run for run in cut_out if max(known[text] for text in run) < 3]):
+            raise SpanscoreError("No held-out document has two paragraphs of one author. Use --set calibrate=false.")
+        scores = score(fresh)
+        kept = np.quantile(scores, np.linspace(0, 1, min(len(scores), _KEPT_SCORES))).round(6).tolist()
+        partial = cls(kept, false_alarms, THRESHOLD)
+
+        counted = [document for document in held_out if document.authors]
+        counted = counted[:: max(1, len(counted) // _LINKING_DOCUMENTS)]
+        found = each(score, [document.paragraphs for document in counted])
+        segments = [
+            runs(d.paragraphs, changes_from(own, partial.p_values(own), false_alarms))
+            for d, own in zip(counted, found, strict=True)
+        ]
+        cases = list(zip(counted, segments, distances(score, segments), strict=True))
+
+        def error(cut: float) -> int:
+            return sum(abs(max(linked(len(own), apart, cut)) - (d.authors or 0)) for d, own, apart in cases)
+
+        return cls(
+            kept, false_alarms, min(sorted((n / 20 for n in range(1, 20)), key=lambda c: abs(c - THRESHOLD)), key=error)
+        )
+
+    @classmethod
+    def read(cls, folder: Path, manifest: Manifest, name: str) -> "Calibration":
+        """The file `name` of the model `folder`."""
+        manifest.require_intact(folder, [name])
+        return cls(**read_json(folder / name))
+
+    def p_values(self, scores: Floats) -> Floats:
+        """How often a boundary within one author's text scores as high as each of `scores`."""
+        return tail_probability(_logits(np.array(self.one_author)), _logits(scores))
+
+
+def _logits(probabilities: Floats) -> Floats:
+    clipped = probabilities.astype(float).clip(1e-9, 1 - 1e-9)
+    return np.asarray(np.log(clipped / (1 - clipped)))
+
+
+def simes(p: Floats) -> Floats:
+    """The sorted p-values, each adjusted for its rank. The least is the p-value of Simes's test of them all."""
+    return np.sort(p) * len(p) / np.arange(1, len(p) + 1)
+
+
+def changes_from(scores: Floats, p: Floats, false_alarms: float) -> list[int]:
+    """None, unless Simes's test rejects one author; then those that Benjamini and Hochberg's rule keeps."""
+    adjusted = simes(p)
+    if not len(p) or adjusted.min() > false_alarms:
+        return [0] * len(p)
+    sure, likely = (
+        np.sort(p)[adjusted <= rate].max() for rate in (false_alarms, max(false_alarms, _FALSE_DISCOVERIES))
+    )
+    return [int(value) for value in (p <= sure) | ((p <= likely) & (scores > THRESHOLD))]

@@ -1,0 +1,137 @@
+"""What a detector trains on: labelled documents, and comparisons drawn from them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluator.pan.corpus import Document, runs
+from authorship.compose.corpus import FOLDS
+from authorship.passages.comparisons import Comparison
+from authorship.passages.detector import KNOWN_TOKENS, two_sides
+from authorship.passages.hypotheses import SCALES, Hypotheses, hypotheses_of
+from authorship.passages.terms import Counts, Vocabulary
+from spanscore.seeding import derive
+
+# The vocabulary is fitted on so many paragraphs at most.
+_VOCABULARY_PARAGRAPHS = 40_000
+# In tokens: the least and the most known writing, and questioned text, that a training case has.
+_KNOWN_SIZES, _QUESTIONED_SIZES = (300, KNOWN_TOKENS), (100, 2000)
+
+
+@dataclass
+class Text:
+    """A training document. `rows` are its paragraphs' places in the corpus's counts, and `changes` its boundaries'."""
+
+    rows: NDArray[np.intp]
+    changes: tuple[int, ...]
+    genre: str
+    fold: int
+    words: int
+    hypotheses: Hypotheses
+
+
+class Case(NamedTuple):
+    """Some comparisons within `counts`, which are all of two authors or all of one."""
+
+    counts: Counts
+    comparisons: list[Comparison]
+    two_authors: bool
+    genre: str
+    fold: int
+
+
+class Corpus:
+    """The training `documents`, counted once. `seed` draws the paragraphs that the vocabulary is fitted on."""
+
+    def __init__(self, documents: Sequence[Document], seed: int) -> None:
+        self.documents = [document for document in documents if document.changes]
+        described = list(_described(self.documents))
+        genre_of = {line: genre for lines, _, genre, _ in described for line in lines}
+        paragraphs, sizes = list(genre_of), Counter(genre_of.values())
+        order = np.random.default_rng(derive(seed, "vocabulary")).permutation(len(paragraphs))
+        self.sample = [paragraphs[place] for place in order[:_VOCABULARY_PARAGRAPHS]]
+        self.vocabulary = Vocabulary.fit(self.sample, np.array([1 / sizes[genre_of[line]] for line in self.sample]))
+        self.counts = self.vocabulary.count(paragraphs)
+        self._row_of = {line: row for row, line in enumerate(paragraphs)}
+        self.texts = []
+        for lines, changes, genre, fold in described:
+            rows, words = np.array([self._row_of[line] for line in lines]), sum(len(line.split()) for line in lines)
+            boundaries = tuple(np.flatnonzero(changes).tolist())
+            self.texts.append(Text(rows, boundaries, genre, fold, words, hypotheses_of(self.counts.sizes[rows])))
+
+    def within_cases(self, generator: np.random.Generator) -> Iterator[Case]:
+        """From each text, the comparisons across its true changes or, if it has one author, some at random."""
+        for text in self.texts:
+            hypotheses, count = text.hypotheses, text.hypotheses.boundaries
+            if text.changes:
+                places = [text.changes[0]]
+                if text.changes in (changes := hypotheses.changes()):
+                    number = changes.index(text.changes)
+                    places.append(count + number if number < count else (SCALES - 1) * count + number)
+            else:
+                places = [
+                    int(generator.integers(count)),
+                    count + int(generator.integers(count // 4, count - count // 4)),
+                ]
+                if hypotheses.inserts and generator.random() < 0.5:
+                    places.append(SCALES * count + int(generator.integers(len(hypotheses.inserts))))
+            chosen = [hypotheses.comparisons[place] for place in places]
+            yield Case(self.counts.of(text.rows), chosen, bool(text.changes), text.genre, text.fold)
+
+    def _works(self) -> dict[tuple[str, int], dict[str, dict[str, list[int]]]]:
+        """By genre and fold, each author's works as the rows of their paragraphs. Only composed documents name them."""
+        works: dict[tuple[str, int], dict[str, dict[str, list[int]]]] = defaultdict(lambda: defaultdict(dict))
+        seen = set()
+        # Whole texts first, so that a work's paragraphs stand in their order.
+        for document in sorted(self.documents, key=lambda own: sum(own.changes)):
+            lines = iter(document.paragraphs)
+            for source in document.origin["sources"] if document.origin else ():
+                rows = [self._row_of[line] for _, line in zip(range(source["lines"]), lines, strict=False)]
+                if document.origin and (new := [row for row in rows if row not in seen]):
+                    group = works[document.origin["genre"], document.origin["fold"]]
+                    group[source["author"]].setdefault(source["work"], []).extend(new)
+                    seen.update(new)
+        return works
+
+    def known_cases(self, count: int, generator: np.random.Generator) -> Iterator[Case]:
+        """`count` pairs of cases a genre: an author's writing against another work of theirs, and against another's."""
+
+        def some(rows: Sequence[int], tokens: float) -> Sequence[int]:
+            ends = np.cumsum(self.counts.sizes[list(rows)])
+            start = int(generator.integers(np.searchsorted(ends, ends[-1] - tokens) + 1))
+            return rows[start : int(np.searchsorted(ends, (ends[start - 1] if start else 0) + tokens)) + 1]
+
+        choices: dict[str, list[Any]] = defaultdict(list)
+        for (genre, fold), authors in self._works().items():
+            choices[genre] += [
+                (fold, authors, name) for name, works in authors.items() if len(works) > 1 and len(authors) > 1
+            ]
+        for genre, own in choices.items():
+            for place in generator.integers(len(own), size=count) if own else ():
+                fold, authors, name = own[place]
+                works = [list(authors[name].values())[n] for n in generator.permutation(len(authors[name]))[:12]]
+                others = list(authors[str(generator.choice([other for other in authors if other != name]))].values())
+                known_size, size = (
+                    np.exp(generator.uniform(*np.log(ends))) for ends in (_KNOWN_SIZES, _QUESTIONED_SIZES)
+                )
+                known = some([row for work in works[1:] for row in work], known_size)
+                for work, two_authors in ((works[0], False), (others[generator.integers(len(others))], True)):
+                    yield Case(*two_sides(self.counts, known, some(work, size)), two_authors, genre, fold)
+
+
+def _described(documents: Sequence[Document]) -> Iterator[tuple[Sequence[str], Sequence[int], str, int]]:
+    """Each text's lines, changes, genre and fold. Where no document has one author, as in PAN's data, runs stand in."""
+    lacks_one_author = all(any(document.changes) for document in documents)
+    for number, document in enumerate(documents):
+        genre, fold = (
+            (document.origin["genre"], document.origin["fold"]) if document.origin else ("all", number % FOLDS)
+        )
+        yield document.paragraphs, document.changes, genre, fold
+        if lacks_one_author:
+            for run in runs(document.paragraphs, document.changes):
+                if len(run) > 1:
+                    yield run, [0] * (len(run) - 1), genre, fold

@@ -1,0 +1,51 @@
+"""A detector's files, and the probe that catches a library that hashes or counts differently."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file, save
+
+from authorship.passages.detector import Detector
+from authorship.passages.terms import Vocabulary
+from spanscore.errors import SpanscoreError
+from spanscore.io.files import read_json, write_json
+from spanscore.store.manifest import DetectorRecord, Manifest
+
+_WEIGHTS, _SETTINGS = "detector.safetensors", "detector.json"
+PROBE_TOLERANCE = 0.01
+_PROBE = [
+    "The ferry doesn't run in winter, so we drive round the lake. It takes an hour.",
+    "It isn\u2019t far, if the road has been cleared\u2026 and by March it usually has.",
+    "lol the ferry is SO slow anyway  \U0001f642",
+    "A na\u00efve question (sorry!), but why does nobody build a bridge?",
+]
+
+
+def _probe(detector: Detector, paragraphs: list[str]) -> list[float]:
+    return list(detector.evidence(detector.vocabulary.count(paragraphs)).log_odds.round(4).tolist())
+
+
+def save_detector(detector: Detector, folder: Path) -> None:
+    vocabulary = detector.vocabulary
+    floats = {**detector.weights, "idf": vocabulary.idf}
+    arrays: dict[str, Any] = {name: array.astype(np.float16) for name, array in floats.items()}
+    arrays |= {"function_words": vocabulary.function_words, "habits": vocabulary.habits}
+    (folder / _WEIGHTS).write_bytes(save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
+    settings = {key: getattr(detector, key) for key in ("languages", "one_author", "two_authors")}
+    write_json(folder / _SETTINGS, settings | {"probe": {"paragraphs": _PROBE, "log_odds": _probe(detector, _PROBE)}})
+
+
+def load_detector(folder: Path, manifest: Manifest, record: DetectorRecord) -> Detector:
+    """The detector of the model `folder`, checked by hash and by probe."""
+    own = folder / record.name
+    manifest.require_intact(folder, [f"{record.name}/{name}" for name in (_WEIGHTS, _SETTINGS)])
+    arrays, settings = load_file(own / _WEIGHTS), read_json(own / _SETTINGS)
+    vocabulary = Vocabulary(arrays.pop("function_words"), arrays.pop("idf").astype(np.float32), arrays.pop("habits"))
+    probe = settings.pop("probe")
+    detector = Detector(vocabulary, {name: array.astype(np.float32) for name, array in arrays.items()}, **settings)
+    if not np.allclose(_probe(detector, probe["paragraphs"]), probe["log_odds"], rtol=0, atol=PROBE_TOLERANCE):
+        raise SpanscoreError(
+            f"{own}: its probe scores otherwise here. Install the library versions that its manifest lists."
+        )
+    return detector
