@@ -1,25 +1,25 @@
-"""`detect`: the authors of the documents in a file, a folder, an archive or stdin."""
+"""`detect`: the authors of a text, or of the documents in a file, a folder, an archive or stdin."""
 
 import logging
 import sys
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
-from evaluator.report.pages import write_page
-from authorship.detection.authors import find_authors, units_of
-from authorship.detection.known import KnownWriting
+from authorship.detection.authors import blocks_of, find_authors
+from authorship.detection.known import KnownWriting, words_in
+from authorship.detection.methods import Method
+from authorship.reading.files import SUFFIXES, is_document, of_markdown, of_plain_text, read_text
 from authorship.report.page import page
-from pan24.model import PROSE, Model
-from authorship.reading.files import SUFFIXES, is_document, read_text
-from pan24.recipe import SHIPPED, Rate
-from spanscore.arguments import checked
+from evaluator.report.pages import write_page
+from spanscore.arguments import checked, require_text
 from spanscore.errors import SpanscoreError, bullets
-from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath
 from spanscore.io.outputs import require_writable_file
 from spanscore.io.sources import Entry, in_memory, is_archive, open_source
+from spanscore.settings import Rate
 
 log = logging.getLogger(__name__)
 
@@ -38,37 +38,68 @@ def _documents(source: StrPath) -> Iterator[list[Entry]]:
         yield entries
 
 
-@checked
-def detect(
+class Finder(ABC):
+    """A model that `detect` can use."""
+
+    @property
+    @abstractmethod
+    def unit(self) -> str:
+        """What a line of its input is: a `paragraph` or a `sentence`."""
+
+    @abstractmethod
+    def method(self, unit: str, false_alarms: float | None) -> Method:
+        """How it finds changes between each `unit` and the next, at a rate of `false_alarms` or its own."""
+
+    def warn_of_another_unit(self, unit: str, where: str) -> None:
+        if unit != self.unit:
+            log.warning("%s was trained on %ss, so expect more errors on %ss.", where, self.unit, unit)
+
+    @checked
+    def detect(
+        self,
+        text: str,
+        *,
+        unit: Literal["paragraph", "sentence"] | None = None,
+        markdown: bool = False,
+        known: str | Sequence[str] | None = None,
+        false_alarms: Rate | None = None,
+    ) -> dict[str, Any]:
+        """The authors of one text and their segments, as an object of `pan24 detect --json`.
+
+        Args:
+            text: The document.
+            unit: Where an author may change. By default, the unit that the model was trained on.
+            markdown: Reads `text` and `known` as Markdown.
+            known: One or more texts that are surely the author's, to compare `text` with.
+            false_alarms: The share of one author's texts in which a change may be found.
+        """
+        chosen_unit, read = unit or self.unit, of_markdown if markdown else of_plain_text
+        require_text(text, "The text")
+        method, writing = self.method(chosen_unit, false_alarms), None
+        if known is not None:
+            texts = [known] if isinstance(known, str) else known
+            for known_text in texts:
+                require_text(known_text, "The known writing")
+            writing = KnownWriting([read(known_text) for known_text in texts], "The known writing", method)
+        document = read(text)
+        return find_authors([(document, blocks_of(document, chosen_unit))], chosen_unit, method, writing)[0]
+
+
+def detect_in_files(
     source: StrPath,
-    model: StrPath | None = None,
+    finder: Finder,
     *,
-    unit: Literal["paragraph", "sentence"] | None = None,
-    known: StrPath | None = None,
-    false_alarms: Rate | None = None,
-    html: StrPath | None = None,
-    device: str = "auto",
-    force: bool = False,
+    unit: str | None,
+    known: StrPath | None,
+    false_alarms: float | None,
+    html: StrPath | None,
+    force: bool,
 ) -> list[dict[str, Any]]:
-    """Find the authors of each document, and return what `--json` prints.
-
-    A file that cannot be read has an `error` in place of a verdict, unless it is the only one.
-
-    Args:
-        source: A file, a folder, an archive, or `-` for stdin.
-        model: By default `prose`, or `sentences` for that unit.
-        unit: Where an author may change. By default, the unit that the model was trained on.
-        known: A file, folder or archive of writing that is surely the author's, to compare each document with.
-        false_alarms: The share of one author's texts in which a change may be found.
-        html: Also writes the results to this page.
-        device: Where a model with encoders runs.
-        force: Allows `html` to replace a file that is not an earlier output.
-    """
-    opened = Model(model or ("sentences" if unit == "sentence" else SHIPPED / PROSE), Runtime(device))
-    chosen_unit = unit or opened.unit
-    method, writing = opened.method(chosen_unit, false_alarms), None
+    """What `pan24.detect` returns, which describes the arguments."""
+    chosen_unit = unit or finder.unit
+    method, writing = finder.method(chosen_unit, false_alarms), None
     if html is not None:
-        require_writable_file(Path(html), [own for own in (source, known) if own is not None], force=force)
+        require_writable_file(Path(html), filter(None, (source, known)), force=force)
     if known is not None:
         with _documents(known) as entries:
             writing = KnownWriting([read_text(entry) for entry in entries], str(known), method)
@@ -77,7 +108,7 @@ def detect(
         for entry in entries:
             try:
                 text = read_text(entry)
-                texts.append((text, units_of(text, chosen_unit)))
+                texts.append((text, blocks_of(text, chosen_unit)))
             except SpanscoreError as error:
                 if len(entries) == 1:
                     raise
@@ -86,3 +117,13 @@ def detect(
     if html is not None:
         write_page(Path(html), page(results))
     return results
+
+
+def prose_of(entry: Entry, unit: str) -> tuple[list[str], str]:
+    """The paragraphs or sentences that `detect` reads in a file, and a sentence on what it leaves out, if anything."""
+    text = read_text(entry)
+    lines = [block.text for block in blocks_of(text, unit)]
+    if not text.left_out:
+        return lines, ""
+    reasons = ", ".join(sorted({str(block.why) for block in text.left_out}))
+    return lines, f"Words left out: {words_in([block.text for block in text.left_out]):,} ({reasons})."

@@ -10,19 +10,20 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 
 import pan24
+from authorship.compose.corpus import Source, read_sources
+from authorship.detection.methods import Passages
+from authorship.model import DetectorModel
+from authorship.passages.cases import Corpus
+from authorship.passages.detector import KNOWN, Detector
+from authorship.passages.fitting import fit_detector
+from authorship.passages.rates import EXACT, FEWEST_WORDS, rates_by_genre
+from authorship.passages.recipe import DetectorRecipe
+from authorship.passages.segmenting import Findings
 from evaluator.pan import corpus
 from evaluator.pan.corpus import Document, read_corpus
 from evaluator.pan.layout import LEVELS
 from evaluator.pan.repeats import BOILERPLATE_DOCUMENTS
 from evaluator.report.summary import Grid
-from authorship.compose.corpus import Source, read_sources
-from authorship.detection.methods import Passages
-from authorship.passages.cases import Corpus
-from authorship.passages.detector import KNOWN, Detector
-from authorship.passages.fitting import fit_detector
-from authorship.passages.rates import EXACT, FEWEST_WORDS, rates_by_genre
-from authorship.passages.segmenting import Findings
-from pan24.recipe import Recipe
 from spanscore.io.sources import open_source
 from spanscore.store.recipe_files import load_recipe
 
@@ -32,20 +33,21 @@ _REDDIT_DOCUMENTS = 300
 _SHORTEST_SIDE = 0.2
 # The training documents of each genre: for `prose`, and for a model that lacks one genre.
 _DOCUMENTS, _FEWER_DOCUMENTS = 4000, 500
+_PROSE_KINDS = ["one=0.4", "join=0.35", "insert=0.15", "return=0.1"]
 _KNOWN_WORDS, _QUESTIONED_WORDS, _KNOWN_CASES = (500, 2000), 500, 150
 
 
 def _composed(data: Path, folder: Path, split: str, **options: Any) -> list[Document]:
     if not folder.exists():
-        pan24.compose([data / "prose", data / "pan24"], folder, difficulty="hard", **options)
+        pan24.compose(
+            [data / "prose", data / "pan24"], folder, difficulty="hard", **({"kinds": _PROSE_KINDS} | options)
+        )
     with open_source(folder) as entries:
         return read_corpus(entries, folder, split=split, level=None)
 
 
 def _shipped() -> Detector:
-    detector = pan24.load("prose").detector
-    assert detector is not None
-    return detector
+    return DetectorModel("prose").detector
 
 
 def _rates(detector: Detector, documents: Sequence[Document], rate: float = _RATE) -> dict[str, dict[str, float]]:
@@ -126,7 +128,7 @@ def genres(data: Path, runs: Path) -> Grid:
     """Each genre's validation documents under a smaller detector that was trained and calibrated on the others."""
     documents = _composed(data, runs / "fewer", "train", documents=_FEWER_DOCUMENTS)
     validation = _composed(data, runs / "composed", "validation", documents=_DOCUMENTS)
-    recipe = load_recipe(Recipe, "prose", {"detector_known_cases": 0})
+    recipe = load_recipe(DetectorRecipe, "prose", {"detector_known_cases": 0})
     grid = [["Genre left out", "False alarms", "Joins found", "Exact place"]]
     for genre in sorted(set(map(_genre, documents)) - {"pan"}):
         detector = fit_detector(Corpus([d for d in documents if _genre(d) != genre], recipe.seed), recipe, ["en"])

@@ -54,8 +54,8 @@ def docs() -> None:
     """Write the recorded figures into the README, the docs and the lists of shipped models."""
     for page in PAGES:
         write_text(page, filled(page.read_text(encoding="utf-8"), read_json(RESULTS)))
-    for task, index in catalogues(read_json(RESULTS)).items():
-        write_json(ROOT / task / "models" / INDEX, index)
+    for package, index in catalogues(read_json(RESULTS)).items():
+        write_json(ROOT / package / "models" / INDEX, index)
 
 
 if __name__ == "__main__":

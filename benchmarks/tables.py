@@ -78,11 +78,13 @@ def _headline(row: Row) -> str:
 
 
 def catalogues(rows: Mapping[str, Row]) -> dict[str, dict[str, dict[str, str]]]:
-    """For each task, what `TASK models` says of each model that has a row with `shipped`."""
+    """For each package, what `TASK models` says of each model that has a row with `shipped`."""
     found: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
     for row in rows.values():
         if shipped := row.get("shipped"):
-            entry = found[shipped["task"]][shipped["name"]] = {key: shipped[key] for key in ("about", "download")}
+            entry = found[shipped.get("package", shipped["task"])][shipped["name"]] = {
+                key: shipped[key] for key in ("about", "download")
+            }
             entry["scores"] = _headline(row)
             if benchmark := shipped.get("speed"):
                 measured = rows[benchmark["row"]]["measured"]
@@ -93,11 +95,17 @@ def catalogues(rows: Mapping[str, Row]) -> dict[str, dict[str, dict[str, str]]]:
 
 def _models(rows: Mapping[str, Row]) -> Grid:
     grid = [["Model", "Score", "Speed, whole process", "Download"]]
-    for task, index in catalogues(rows).items():
-        grid += [
-            [f"{task} {name}", own["scores"], own.get("speed", "not measured"), own["download"]]
-            for name, own in index.items()
-        ]
+    index = catalogues(rows)
+    for shipped in (row["shipped"] for row in rows.values() if "shipped" in row):
+        entry = index[shipped.get("package", shipped["task"])][shipped["name"]]
+        grid.append(
+            [
+                f"{shipped['task']} {shipped['name']}",
+                entry["scores"],
+                entry.get("speed", "not measured"),
+                entry["download"],
+            ]
+        )
     return grid
 
 

@@ -22,7 +22,7 @@ from spanscore.errors import SpanscoreError, UsageError
 from spanscore.io.files import StrPath, write_text
 from spanscore.io.outputs import require_writable_file
 from spanscore.io.sources import is_archive, open_source
-from spanscore.recipe import Natural, Share
+from spanscore.settings import Natural, Share
 from spanscore.store.folders import seed_folders
 from spanscore.store.manifest import MANIFEST
 

@@ -10,7 +10,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,20 @@ _HEADER_WITHIN = 20
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 # What a spreadsheet would run, with any apostrophes before it, so that escaping can be undone.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# The first bytes of formats in which people keep predictions, and which are not tables that we read.
+_SIGNATURES = {
+    b"PK\x03\x04": "a zip archive, such as a Word document, a workbook or a .npz file",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    b"BZh91AY": "compressed with bzip2",
+    b"\x93NUMPY": "a NumPy array",
+    b"ARROW1": "an Arrow or Feather table",
+    b"%PDF-": "a PDF",
+    b"\xd0\xcf\x11\xe0": "an old Word or Excel file, or one with a password",
+    b"\x89HDF": "an HDF5 file",
+    b"SQLite format 3": "an SQLite database",
+    **{bytes([0x80, protocol]): "a pickle, which is never loaded because it can run code" for protocol in range(2, 6)},
+}
 
 
 @dataclass(frozen=True)
@@ -102,29 +116,43 @@ def read_table(source: Any, preferred: str, required: Sequence[str], optional: S
         required: Columns that it must have, once each.
         optional: Columns that it may have, at most once.
     """
-    header_line = ""
     if is_frame(source):
-        table = _of_frame(source, required, optional)
-    elif not isinstance(source, str | os.PathLike):
+        return _of_frame(source, required, optional)
+    if not isinstance(source, str | os.PathLike):
         raise UsageError(f"Give a path or a DataFrame as the table, not {source!r:.60}.")
-    else:
-        with open_source(source) as entries:
-            entry = find_table(entries, source, preferred)
-            if entry.name.lower().endswith((".xlsx", ".xls", ".ods")):
-                raise SpanscoreError(f"{entry.where}: is a workbook. Save the sheet as CSV.")
-            data = entry.read(limits.TABLE_BYTES)
-        if data.startswith(b"\x1f\x8b"):
-            data = _gunzipped(data, entry.where)
-        if data.startswith(b"PAR1"):
-            table = _of_parquet(data, entry.where, required, optional)
-        else:
-            lines = io.StringIO(decode(data, entry.where), newline="").readlines()
-            start, delimiter, header = _header(iter(lines), entry.where, required)
-            table = Table(entry.where, _names(header), _rows(lines, entry.where, start, delimiter, header))
-            header_line = f", line {start}"
-    if twice := [name for name in (*required, *optional) if table.columns.count(name) > 1]:
-        raise SpanscoreError(f"{table.where}{header_line}: the column '{twice[0]}' stands twice. Remove one.")
-    return table
+    with open_source(source) as entries:
+        return table_in(find_table(entries, source, preferred), required, optional)
+
+
+def table_in(entry: Entry, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    """`read_table` for one file."""
+    if entry.name.lower().endswith((".xlsx", ".xls", ".ods")):
+        raise SpanscoreError(f"{entry.where}: is a workbook. Save the sheet as CSV.")
+    data = entry.read(limits.TABLE_BYTES)
+    if data.startswith(b"\x1f\x8b"):
+        data = _gunzipped(data, entry.where)
+    if data.startswith(b"PAR1"):
+        return _of_parquet(data, entry.where, required, optional)
+    if kind := next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), None):
+        raise SpanscoreError(f"{entry.where}: is not a text file; it is {kind}. Save the table as CSV.")
+    lines = io.StringIO(decode(data, entry.where), newline="").readlines()
+    start, delimiter, header = _header(iter(lines), entry.where, required)
+    _require_once(_names(header), [*required, *optional], f"{entry.where}, line {start}")
+    return Table(entry.where, distinct_names(_names(header)), _rows(lines, entry.where, start, delimiter, header))
+
+
+def _require_once(names: Sequence[str], used: Sequence[str], where: str) -> None:
+    if twice := [name for name in used if names.count(name) > 1]:
+        raise SpanscoreError(f"{where}: the column '{twice[0]}' stands twice. Remove one.")
+
+
+def distinct_names(names: Sequence[Any]) -> list[Any]:
+    """Columns' names with a number after each repeat, as `note.1`, so that no column hides another."""
+    distinct: list[Any] = []
+    for name in names:
+        numbered = (f"{name}.{repeat}" for repeat in count(1))
+        distinct.append(next(n for n in numbered if n not in (*names, *distinct)) if name in distinct else name)
+    return distinct
 
 
 def _too_large(where: str) -> SpanscoreError:
@@ -152,10 +180,11 @@ def _of_parquet(data: bytes, where: str, required: Sequence[str], optional: Sequ
         if max(size, 4 * file.metadata.num_rows * file.metadata.num_columns) > limits.TABLE_BYTES:
             raise _too_large(where)
         table = file.read()
-        columns = {name: table[name].to_pylist() for name in table.column_names if not name.startswith("__index")}
+        kept = [place for place, name in enumerate(table.column_names) if not name.startswith("__index")]
+        names, columns = [table.column_names[place] for place in kept], [table[place].to_pylist() for place in kept]
     except (pyarrow.ArrowException, OSError, KeyError, ValueError) as error:
         raise SpanscoreError(f"{where}: not a readable Parquet table: {first_line(error)}") from error
-    return _of_values(where, list(columns), enumerate(zip(*columns.values(), strict=True), 1), required, optional)
+    return _of_values(where, names, enumerate(zip(*columns, strict=True), 1), required, optional)
 
 
 def _of_frame(frame: Any, required: Sequence[str], optional: Sequence[str]) -> Table:
@@ -177,6 +206,8 @@ def _of_values(
     names, used = [str(name).strip().lower() for name in columns], {*required, *optional}
     if lacking := [name for name in required if name not in names]:
         raise SpanscoreError(f"{where} has no column {', '.join(lacking)}, only {', '.join(names) or 'none'}.")
+    _require_once(names, [*required, *optional], where)
+    names = distinct_names(names)
 
     def as_cell(value: object, name: str, label: object) -> str:
         if isinstance(value, numbers.Number):
@@ -225,6 +256,7 @@ def _rows(
 ) -> Iterator[tuple[str, dict[str, str]]]:
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     header, line = _names(top), start + 1
+    columns = distinct_names(header)
     try:
         for cells in reader:
             last, place = start + reader.line_num, f"{where}, line {line}"
@@ -239,7 +271,7 @@ def _rows(
                 if not len(header) <= len(cells) <= len(top) or len(names) > len(header):
                     fix = f" Quote any cell that holds a {delimiter!r}." if len(cells) > len(header) else ""
                     raise SpanscoreError(f"{place}: {len(cells)} cells, but the header has {len(header)}.{fix}")
-                yield f"line {line}", {name: cell.strip() for name, cell in zip(header, cells, strict=False)}
+                yield f"line {line}", {name: cell.strip() for name, cell in zip(columns, cells, strict=False)}
             line = last + 1
     except csv.Error as error:
         raise SpanscoreError(f"{where}, line {line}: not valid CSV ({error}). Look for a stray quote.") from error

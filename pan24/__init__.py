@@ -4,15 +4,12 @@ from spanscore.io.imports import claim_evaluator
 
 claim_evaluator()
 
-from pan24.auditing import audit
-from pan24.blending import blend
-from authorship.compose.documents import compose
-from authorship.detecting import detect
-from pan24.listing import models
-from pan24.model import Model, load
-from pan24.prediction import bundle, explain, predict, score
+from pan24.commands import audit, blend, bundle, export, models, train
+from pan24.documents import compose
+from pan24.loading import load
+from pan24.model import Model
+from pan24.prediction import detect, explain, predict, score
 from pan24.solutions import baseline, verify
-from pan24.training import train
 
 __all__ = [
     "Model",
@@ -23,6 +20,7 @@ __all__ = [
     "compose",
     "detect",
     "explain",
+    "export",
     "load",
     "models",
     "predict",

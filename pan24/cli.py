@@ -12,14 +12,11 @@ from click.core import ParameterSource
 import pan24
 from evaluator.cli import blank_lines_option, level_option, show_models, split_option, year_option
 from evaluator.pan.layout import LEVELS
-from authorship.compose.documents import SENTENCE_ENCODER
-from authorship.compose.joins import KINDS
-from authorship.report.terminal import terminal_lines
+from pan24.documents import KINDS, SENTENCE_ENCODER, terminal_lines
 from pan24.tira import rehearsal, submission
 from spanscore import cli
 from spanscore.cli import PATH
 from spanscore.hardware.memory import keep_freed_memory
-from spanscore.io.text import figure
 from spanscore.store.card import held_out_sentence
 
 _INPUT_VARIABLES = ["inputDataset", "TIRA_INPUT_DATASET"]
@@ -59,7 +56,7 @@ _folders = cli.options(
     level_option,
     blank_lines_option,
 )
-_keep_going = click.option("--keep-going", is_flag=True, help="Give an unreadable document an all-0 answer.")
+_keep_going = click.option("--keep-going", is_flag=True, help="Give an all-0 answer to a document that fails.")
 _threshold = click.option("--threshold", type=click.FloatRange(0, 1), help="Predict a change above this probability.")
 _model = cli.model_option("PAN24_MODEL")
 
@@ -87,9 +84,11 @@ def main() -> None:
 @cli.batch_tokens_option
 @cli.backend_option
 @cli.precision_option
+@cli.trust_code_option
 def predict(**arguments: Any) -> None:
     """Write a solution for every problem."""
-    cli.echo(f"Wrote {pan24.predict(**arguments):,} solutions to {arguments['output']}")
+    if written := pan24.predict(**arguments):
+        cli.echo(f"Wrote {written:,} solutions to {arguments['output']}")
 
 
 @main.command()
@@ -103,7 +102,7 @@ def train(**arguments: Any) -> None:
 
 
 def _training_lines(scores: Mapping[str, Any]) -> Iterator[str]:
-    return (f"{name}: {held_out_sentence(own)}" for name, own in scores.items())
+    return (f"{name}: {held_out_sentence(of_part)}" for name, of_part in scores.items())
 
 
 @main.command()
@@ -131,6 +130,7 @@ def verify(**arguments: Any) -> None:
 @blank_lines_option
 @cli.device_option
 @cli.force_option
+@cli.trust_code_option
 def explain(**arguments: Any) -> None:
     """Show one document with its predicted changes."""
     pan24.explain(**arguments)
@@ -154,6 +154,7 @@ def explain(**arguments: Any) -> None:
 @click.option("--html", type=PATH, help="Also write the results to this page.")
 @cli.device_option
 @cli.force_option
+@cli.trust_code_option
 def detect(as_json: bool, **arguments: Any) -> None:
     """Find the authors in text, Markdown, HTML, Word, OpenDocument or PDF files."""
     results = pan24.detect(**arguments)
@@ -170,7 +171,7 @@ def detect(as_json: bool, **arguments: Any) -> None:
 @click.option("--unit", type=click.Choice(["paragraph", "sentence"]), default="paragraph", help="What a line is.")
 @click.option("--difficulty", type=click.Choice(LEVELS), help="The harder, the nearer in subject.  [default: all]")
 @click.option("--documents", type=click.IntRange(1), default=1000, help="Training documents of each level and genre.")
-@click.option("--kind", "kinds", multiple=True, type=click.Choice(list(KINDS)), help="Only documents of this kind.")
+@click.option("--kind", "kinds", multiple=True, metavar="KIND[=SHARE]", help=f"Only these: {', '.join(KINDS)}.")
 @click.option("--reorder", is_flag=True, help="Put long sentences in a new order, as in PAN 2026.")
 @click.option("--encoder", default=SENTENCE_ENCODER, help="The sentence encoder that --reorder goes by.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed gives the same documents.")
@@ -191,16 +192,9 @@ def compose(**arguments: Any) -> None:
 @level_option
 @blank_lines_option
 def blend(**arguments: Any) -> None:
-    """Blend models, or turn --probabilities files into solutions."""
+    """Blend models, --probabilities files or folders of solutions."""
     scores = pan24.blend(**arguments)
-    for model, (label, weight) in zip(arguments["models"], scores["weights"].items(), strict=True):
-        own = f", macro-F1 {figure(scores['models'][label])}" if "models" in scores else ""
-        cli.echo(f"{model}: weight {weight:.3f}{own}")
-    if "macro_f1" in scores:
-        how = ", each scored with weights fitted on other documents" if scores["fitted"] else ""
-        cli.echo(f"Blend: macro-F1 {figure(scores['macro_f1'])} on {scores['pairs']:,} pairs{how}")
-    if "note" in scores:
-        cli.echo(scores["note"])
+    cli.show_blend(scores, "macro-F1", scores.get("macro_f1"), "pairs", "documents")
     cli.echo(f"Wrote {arguments['output']}")
 
 
@@ -229,6 +223,13 @@ def bundle(model: str, output: Path) -> None:
 
 
 @main.command()
+@cli.export_options
+def export(**arguments: Any) -> None:
+    """Write a model's members for plain transformers, or as ONNX."""
+    cli.echo(f"Wrote {pan24.export(**arguments)}")
+
+
+@main.command()
 @click.option("--path", "checkout", default=".", type=PATH, help="The clone that holds tira.json and the Dockerfile.")
 @click.option("--rehearse", is_flag=True, help="Run the command as TIRA would, and check its output.")
 @click.option("-i", "--input", "source", type=PATH, help="Documents to rehearse on.  [default: the examples]")
@@ -238,6 +239,7 @@ def bundle(model: str, output: Path) -> None:
 @year_option
 @click.option("--task", help="TIRA's name of the task.  [default: the year's]")
 @click.option("--dataset", help="TIRA's name of the data set.  [default: the year's smoke test]")
+@cli.trust_code_option
 def tira(
     checkout: Path,
     rehearse: bool,
@@ -245,6 +247,7 @@ def tira(
     model: str,
     split: str | None,
     level: str | None,
+    trust_code: bool,
     **edition: Any,
 ) -> None:
     """Check what a TIRA submission needs, and print its commands."""
@@ -253,19 +256,21 @@ def tira(
     if click.get_current_context().get_parameter_source("model") is ParameterSource.DEFAULT:
         model = described.chosen_model(checkout) or submission.shipped_for(year)
     if rehearse:
-        count = rehearsal.rehearse(checkout, source, model, split, level, year)
+        count = rehearsal.rehearse(checkout, source, model, split, level, year, trust_code=trust_code)
         cli.echo(f"OK: {count:,} solutions pass our verifier and TIRA's format check")
         return
     if source or split or level:
         raise click.UsageError("-i, --split and --level are for --rehearse.")
     described, engine = described.of(**edition), submission.working_engine()
-    needs = submission.needs(checkout, model, engine, year)
+    needs = submission.needs(checkout, model, engine, year, trust_code=trust_code)
     for need in needs:
         cli.echo(f"# {need.name}: {f'NOT READY. {need.fault}' if need.fault else 'ok'}".replace("\n", "\n#"))
     if not any(need.fault for need in needs if need.name == "model"):
         if advice := submission.rebuild_advice(described, checkout, model):
             cli.echo(f"# {advice}")
-        for purpose, lines in submission.commands(described, checkout, model, engine or "docker").items():
+        for purpose, lines in submission.commands(
+            described, checkout, model, engine or "docker", trust_code=trust_code
+        ).items():
             cli.echo("\n".join(["", f"# {purpose}", *lines]))
     if unmet := [need.name for need in needs if need.fault]:
         raise click.ClickException(f"Not ready to submit: {', '.join(unmet)}.")

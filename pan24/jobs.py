@@ -2,100 +2,36 @@
 
 import logging
 import math
-import statistics
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from evaluator.metrics import macro_f1
-from evaluator.pan.corpus import Document, corpus_hash, document_units, read_corpus
-from evaluator.pan.layout import PROBLEM, survey
+from evaluator.pan.corpus import Document, corpus_hash, document_units
+from evaluator.pan.held_out import held_out_scores, mean_f1, seen_in_training, units_of, unseen
 from evaluator.pan.probabilities import THRESHOLD
-from pan24.distillation import Teacher, Unlabelled
+from evaluator.pan.splits import Split
+from evaluator.pan.task import Unlabelled
+from pan24.distillation import soft_labels
 from pan24.layouts import layout_of
 from pan24.layouts.base import Labelled
+from pan24.model import Model
 from pan24.recipe import Recipe
 from spanscore.errors import SpanscoreError
-from spanscore.io.files import StrPath, content_hash
-from spanscore.io.sources import open_source
+from spanscore.io.files import content_hash
 from spanscore.model.examples import Example
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.plan import Group, plan_members
-from spanscore.seeding import shuffled
-from spanscore.store.seen import Seen, Unit, held_out_note
+from spanscore.store.seen import Seen, Unit
 from spanscore.training.jobs import Job
+from spanscore.training.teacher import Teacher
 
 if TYPE_CHECKING:
     from spanscore.model.network import SpanModel
 
 log = logging.getLogger(__name__)
-
-
-def mean_f1(documents: Sequence[Document], predicted: ArrayLike) -> float:
-    """Macro-F1 of the `predicted` changes of all boundaries, averaged over the documents' levels."""
-    truth = np.array([change for document in documents for change in document.changes])
-    levels = np.array([str(document.level) for document in documents for _ in document.changes])
-    return statistics.fmean(macro_f1(truth[levels == n], np.asarray(predicted)[levels == n]) for n in np.unique(levels))
-
-
-def units_of(documents: Sequence[Document]) -> list[Unit]:
-    return document_units(document.paragraphs for document in documents)
-
-
-def seen_in_training(texts: Sequence[Sequence[str]], held_out: Sequence[Document]) -> Seen:
-    """The record of training on `texts`.
-
-    Single pairs that the data itself repeats in `held_out` are left out of it. They are a part of the task, as they
-    are in PAN's test sets, and the audit counts them. A document that stands on both sides is not held out.
-    """
-    repeated = {pair for unit in units_of(held_out) for pair in unit.pieces}
-    return Seen.of(Unit(unit.whole, unit.pieces - repeated) for unit in document_units(texts))
-
-
-def unseen(documents: Sequence[Document], seen: Seen) -> list[Document]:
-    """Those of `documents` that have a boundary and are not in `seen`."""
-    pairs = zip(documents, units_of(documents), strict=True)
-    return [document for document, unit in pairs if document.changes and not seen.holds(unit)]
-
-
-def held_out_scores(
-    score: float | None, held_out: Sequence[Document], seen: Seen, on: str, *, chose_the_epoch: bool
-) -> dict[str, Any]:
-    """What a manifest records of a macro-F1 `score` on those of the `held_out` documents that are not in `seen`."""
-    scored = unseen(held_out, seen)
-    pairs = sum(len(document.changes) for document in scored)
-    record = {"macro_f1": score, "on": on, "chose_the_epoch": chose_the_epoch, "pairs": pairs}
-    if pairs:
-        record["best_constant"] = max(mean_f1(scored, np.full(pairs, answer)) for answer in (0, 1))
-    with_pairs = sum(bool(document.changes) for document in held_out)
-    if note := held_out_note(with_pairs, len(scored), "documents", complete=seen.complete):
-        record["note"] = note
-    return record
-
-
-@dataclass
-class Split:
-    """A run's documents, by level, which is None for flat files.
-
-    Attributes:
-        training: In their seeded order. A member reads its share from the start of each list.
-        hashes: Those of the data as it was given, for the manifest.
-    """
-
-    training: dict[str | None, list[Document]]
-    held_out: dict[str | None, list[Document]]
-    hashes: dict[str, str]
-
-    @property
-    def all_held_out(self) -> list[Document]:
-        return [document for documents in self.held_out.values() for document in documents]
 
 
 @dataclass
@@ -112,7 +48,7 @@ class LevelJob(Job[Recipe]):
     training: list[Document]
     held_out: list[Document]
     skipped: list[Document]
-    teacher: Teacher | None = None
+    teacher: Teacher[Model] | None = None
     _warned: bool = field(default=False, init=False)
 
     def documents(self, epoch: int) -> list[Document]:
@@ -135,12 +71,12 @@ class LevelJob(Job[Recipe]):
         """The teacher's further documents that are of this member's level, and that it does not hold out."""
         if self.teacher is None:
             return []
-        own, held_out, given = self.spec.level, Seen.of(self.held_out_units()), self.teacher.unlabelled
-        units = document_units(texts for _, texts in given)
+        served, given = self.spec.level, self.teacher.unlabelled
+        held_out, units = Seen.of(self.held_out_units()), document_units(texts for _, texts in given)
         return [
-            (level or own, texts)
+            (level or served, texts)
             for (level, texts), unit in zip(given, units, strict=True)
-            if (own is None or level in (own, None)) and not held_out.holds(unit)
+            if (served is None or level in (served, None)) and not held_out.holds(unit)
         ]
 
     def data_hash(self) -> str:
@@ -148,9 +84,10 @@ class LevelJob(Job[Recipe]):
         return content_hash([parts, self.teacher and self.teacher.hashes])
 
     def training_data(self) -> Seen:
-        texts = [document.paragraphs for document in self.ever_read()] + [texts for _, texts in self._unlabelled]
-        own = seen_in_training(texts, self.held_out)
-        return own | self.teacher.seen if self.teacher else own
+        seen = seen_in_training(self.ever_read(), self.held_out)
+        if self.teacher:
+            seen |= self.teacher.seen | Seen.of(document_units(texts for _, texts in self._unlabelled))
+        return seen
 
     def held_out_units(self) -> list[Unit]:
         return units_of(self.held_out)
@@ -163,7 +100,7 @@ class LevelJob(Job[Recipe]):
     def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
         layout = layout_of(tokenizer, self.recipe)
         if self.teacher:
-            documents = self.teacher.soft_labels(self.documents(epoch), self._unlabelled, self.recipe, epoch)
+            documents = soft_labels(self.teacher, self.documents(epoch), self._unlabelled, self.recipe, epoch)
         else:
             documents = [Labelled(document.paragraphs, document.changes) for document in self.documents(epoch)]
         examples = list(layout.for_training(documents, self.spec.group, epoch))
@@ -190,61 +127,7 @@ class LevelJob(Job[Recipe]):
         return held_out_scores(kept_score, self.held_out, self.seen, on, chose_the_epoch=chose)
 
 
-def read_data(
-    data: StrPath, recipe: Recipe, level: str | None, *, keep_blank_lines: bool = False
-) -> tuple[list[Document], list[Document]]:
-    """The training split of `data`, and its validation split if the recipe uses that. `level` picks one level."""
-    with open_source(data) as entries:
-        training = read_corpus(entries, data, split="train", level=level, keep_blank_lines=keep_blank_lines)
-        if recipe.held_out == "train":
-            return training, []
-        if not any(collection.split == "validation" for collection in survey(entries, data, PROBLEM)):
-            raise SpanscoreError(
-                f"{data}: has no validation split, which this recipe holds out. "
-                "Add LEVEL/validation/, or use --set held_out=train."
-            )
-        return training, read_corpus(entries, data, split="validation", level=level, keep_blank_lines=keep_blank_lines)
-
-
-def _hold_out(documents: list[Document], count: int) -> tuple[list[Document], list[Document]]:
-    """The first `count` of `documents`, and the others.
-
-    Composed ones share text, so they go by whole folds of authors.
-    """
-    folds = [document.origin["fold"] for document in documents if document.origin]
-    if not count or len(folds) < len(documents) or len(set(folds)) < 2:
-        return documents[:count], documents[count:]
-    last = min(sorted(folds)[count - 1], sorted(set(folds))[-2])
-    pairs = list(zip(documents, folds, strict=True))
-    return [document for document, fold in pairs if fold <= last], [document for document, fold in pairs if fold > last]
-
-
-def split_documents(training: Sequence[Document], validation: Sequence[Document], recipe: Recipe, where: str) -> Split:
-    """Hold out a part of each level of `training`, or its `validation` documents. `where` names the data in errors."""
-    split = Split({}, {}, {})
-    for level in dict.fromkeys(document.level for document in training):
-        documents = [document for document in training if document.level == level]
-        split.hashes[f"{level or 'all'}/train"] = corpus_hash(documents)
-        documents = shuffled((d for d in documents if d.changes), recipe.split_seed, "documents")
-        if recipe.held_out == "validation":
-            held_out = [document for document in validation if document.level == level]
-            split.hashes[f"{level or 'all'}/validation"] = corpus_hash(held_out)
-        else:
-            count = max(1, round(recipe.held_out_share * len(documents))) if recipe.held_out_share else 0
-            held_out, documents = _hold_out(documents, count)
-        if not documents or (recipe.keep == "best" and not any(document.changes for document in held_out)):
-            raise SpanscoreError(
-                f"{where}: too few documents of two or more paragraphs{f' in {level}' if level else ''}: "
-                f"{len(documents)} to train on and {len(held_out)} held out."
-            )
-        split.training[level], split.held_out[level] = documents[: recipe.documents or None], held_out
-    if not recipe.per_level:
-        # Separate levels may share a folder. A model for all levels must be resumed on the same ones.
-        split.hashes["levels"] = content_hash(sorted(split.hashes))
-    return split
-
-
-def plan_jobs(split: Split, recipe: Recipe, teacher: Teacher | None = None) -> list[LevelJob]:
+def plan_jobs(split: Split, recipe: Recipe, teacher: Teacher[Model] | None = None) -> list[LevelJob]:
     """A job for each member that `recipe` trains on `split`. The first is the recipe's own member."""
     levels = list(split.training)
     groups = [Group(level or "all", level=level) for level in levels] if recipe.per_level else [Group("all")]

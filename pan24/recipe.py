@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from evaluator.pan.layout import LEVELS
+from evaluator.pan.splits import DocumentKeys
 from spanscore import recipe
-from spanscore.recipe import Amount, Count, Fraction, Length, Natural, Positive, Share, Table, without_weight
+from spanscore.recipe import without_weight
+from spanscore.settings import Amount, Count, Fraction, Length, Natural, Positive, Share, Table
 
-TASK = "pan24"
 SHIPPED = Path(__file__).parent / "models"
-Rate = Annotated[float, Field(gt=0, lt=1)]
 CascadeLimit = Annotated[float, Field(ge=0, le=0.25)]
 # The stacker's networks depend on these keys.
 STACKER_KEYS = frozenset(
@@ -22,22 +22,18 @@ STACKER_KEYS = frozenset(
     | {f"stacker_{key}_gain" for key in ("style", "similarity", "topic", "shared_topic", "table")}
 )
 _MIXING_KEYS = frozenset({"stacker_inputs", "stacker_cascade"} | {f"{level}_cascade" for level in LEVELS})
-DETECTOR_KEYS = frozenset(
-    f"detector_{key}" for key in ("width", "epochs", "weight_decay", "habit_decay", "shift", "known_cases")
-)
 
 
-class Recipe(recipe.Recipe):
+class Recipe(DocumentKeys, recipe.Recipe):
     """The engine's keys, and those for documents, the stacker and `detect`."""
 
     built_in = Path(__file__).parent / "recipes"
-    after_training = STACKER_KEYS | _MIXING_KEYS | DETECTOR_KEYS | {"unit", "calibrate", "false_alarms", "credits"}
+    after_training = STACKER_KEYS | _MIXING_KEYS | {"unit", "calibrate", "false_alarms", "credits"}
     shared = (
         recipe.Recipe.shared
         | STACKER_KEYS
         | _MIXING_KEYS
         | {
-            "method",
             "unit",
             "per_level",
             "documents",
@@ -46,20 +42,19 @@ class Recipe(recipe.Recipe):
             "held_out_seed",
             "calibrate",
             "false_alarms",
-            "credits",
         }
     )
+    adjusted_by: ClassVar[dict[str, str]] = recipe.Recipe.adjusted_by | {
+        "topic_encoder": "topic_(encoder_revision|length)|stacker_.*|.*_cascade",
+        "calibrate": "false_alarms",
+    }
 
-    method: Literal["encoders", "passages"] = "encoders"
-    credits: str = ""
     per_level: bool = True
-    unit: Literal["paragraph", "sentence"] = "paragraph"
     layout: Literal["pairs", "paragraphs", "windows"] = "pairs"
     window_overlap: Count = 1
     cut_share: Share = 0.0
     span: Literal["first", "all"] = "first"
     truncation: Literal["starts", "boundary"] = "starts"
-    documents: Natural = 0
     easy_share: Share = 1.0
     medium_share: Share = 1.0
     hard_share: Share = 1.0
@@ -68,13 +63,9 @@ class Recipe(recipe.Recipe):
     max_repeats: Natural = 0
     swap_share: Share = 0.0
     near_pairs: Count = 4
-    held_out: Literal["train", "validation"] = "train"
-    held_out_share: Fraction = 0.05
-    held_out_seed: Annotated[int, Field(ge=-1)] = -1
     specialists: dict[str, Table | list[Table]] = Field(default_factory=dict)
 
     calibrate: bool = False
-    false_alarms: Rate = 0.1
 
     topic_encoder: str = ""
     topic_encoder_revision: str = ""
@@ -104,21 +95,18 @@ class Recipe(recipe.Recipe):
     stacker_shared_topic_gain: Amount = 8.0
     stacker_table_gain: Amount = 8.0
 
-    detector_width: Count = 48
-    detector_epochs: Count = 6
-    detector_weight_decay: Amount = 0.1
-    detector_habit_decay: Amount = 1.0
-    detector_shift: Amount = 0.7
-    detector_known_cases: Natural = 2000
+    @property
+    def trains_levels_apart(self) -> bool:
+        return self.per_level
 
     @property
-    def split_seed(self) -> int:
-        """The seed that draws the held-out documents."""
-        return self.seed if self.held_out_seed < 0 else self.held_out_seed
+    def needs_held_out(self) -> bool:
+        return self.keep == "best"
 
-    def with_seed(self, seed: int) -> Self:
-        # Runs that are compared must hold out the same documents.
-        return self if seed == self.seed else super().with_seed(seed).changed(held_out_seed=self.split_seed)
+    def idle_keys(self) -> set[str]:
+        layouts = {member.layout for _, member in self.tables().values()}
+        of_layout = {"windows": "window_overlap", "paragraphs": "near_pairs", "pairs": "truncation"}
+        return super().idle_keys() | {key for layout, key in of_layout.items() if layout not in layouts}
 
     def share_of(self, level: str | None) -> float:
         """How much of a level's training documents the encoder reads."""
@@ -126,8 +114,8 @@ class Recipe(recipe.Recipe):
 
     def cascade_of(self, level: str | None) -> float:
         """The chance of an error above which a cascade sends a level's boundaries on to the cross-encoders."""
-        own = {"easy": self.easy_cascade, "medium": self.medium_cascade, "hard": self.hard_cascade}
-        return own.get(str(level)) or self.stacker_cascade
+        limits = {"easy": self.easy_cascade, "medium": self.medium_cascade, "hard": self.hard_cascade}
+        return limits.get(str(level)) or self.stacker_cascade
 
     def specialist_tables(self, level: str) -> list[Table]:
         if self.per_level:
@@ -146,12 +134,6 @@ class Recipe(recipe.Recipe):
                     yield f"In specialist '{level}', {conflict}"
 
     def conflicts(self) -> Iterable[str]:
-        if self.method == "passages":
-            if self.encoder or self.members or self.topic_encoder:
-                yield 'method = "passages" uses no encoder, members or stacker; set encoder = ""'
-            if self.per_level:
-                yield 'method = "passages" needs per_level = false'
-            return
         yield from super().conflicts()
         if self.compares and self.span != "all":
             yield f'pooling = "{self.pooling}" needs span = "all"'

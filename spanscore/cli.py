@@ -62,6 +62,10 @@ def _printable_errors() -> Iterator[None]:
 class Command(click.Command):
     """Shows a user's mistake as a message, with exit code 1 for bad data and 2 for bad usage."""
 
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.params.append(click.Option(["-v", "--verbose"], is_flag=True, help="Also say what was checked."))
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _printable_errors():
             return super().parse_args(ctx, args)
@@ -77,13 +81,12 @@ class Command(click.Command):
         # At Python's own threshold, collections take another second while those modules load.
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         handler = _Stderr()
-        loggers = [
-            logging.getLogger(name) for name in {"spanscore", "evaluator", self.callback.__module__.split(".")[0]}
-        ]
+        verbose = ctx.params.pop("verbose")
+        loggers = [logging.getLogger(name) for name in ("spanscore", "evaluator", "authorship", "pan24", "uspppm")]
         levels = [logger.level for logger in loggers]
         for logger in loggers:
             logger.addHandler(handler)
-            logger.setLevel(logging.INFO)
+            logger.setLevel(logging.DEBUG if verbose else logging.INFO)
         try:
             return super().invoke(ctx)
         except UsageError as error:
@@ -145,15 +148,29 @@ def show_training(scores: Mapping[str, Any], lines_of: Callable[[Mapping[str, An
     if "paused" in scores:
         echo(f"{scores['paused']} The same command goes on from there.")
     elif "seeds" in scores:
-        for seed, own in scores["seeds"].items():
-            for line in lines_of(own):
+        for seed, of_seed in scores["seeds"].items():
+            for line in lines_of(of_seed):
                 echo(f"Seed {seed}, {line}")
-        for name, own in scores["summary"].items():
-            deviation = f"standard deviation {figure(own['sd'])}"
-            echo(f"{name} over {counted(len(own['values']), 'seed')}: mean {figure(own['mean'])}, {deviation}")
+        for name, summary in scores["summary"].items():
+            deviation = f"standard deviation {figure(summary['sd'])}"
+            echo(f"{name} over {counted(len(summary['values']), 'seed')}: mean {figure(summary['mean'])}, {deviation}")
     else:
         for line in lines_of(scores):
             echo(line)
+
+
+def show_blend(scores: Mapping[str, Any], measure: str, value: float | None, items: str, units: str) -> None:
+    """Print what a task's `blend` returned. `value` is the blend's `measure`, on `items` from held-out `units`."""
+    for name, (label, weight) in zip(scores["inputs"], scores["weights"].items(), strict=True):
+        alone = f", {measure} {figure(scores['models'][label])}" if "models" in scores else ""
+        echo(f"{name}: weight {weight:.3f}{alone}")
+    if "thresholds" in scores:
+        echo(f"Thresholds: {', '.join(f'{level} {value:.3f}' for level, value in scores['thresholds'].items())}")
+    if items in scores:
+        how = f", each scored with weights fitted on other {units}" if scores["fitted"] else ""
+        echo(f"Blend: {measure} {figure(value)} on {scores[items]:,} {items}{how}")
+    if "note" in scores:
+        echo(scores["note"])
 
 
 def show_audit(report: dict[str, Any], *, as_json: bool) -> None:
@@ -172,13 +189,14 @@ def model_option(variable: str) -> Callable[[F], F]:
         envvar=variable,
         show_envvar=True,
         metavar="MODEL",
-        help="A shipped model's name, or a model folder.",
+        help="A shipped model, a model folder, a transformers classifier or a system.py.",
     )
 
 
 version_option = click.version_option(__version__, message="spanscore %(version)s")
 device_option = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="auto prefers a GPU.")
 force_option = click.option("--force", is_flag=True, help="Replace a file that is not an unchanged earlier output.")
+trust_code_option = click.option("--trust-code", is_flag=True, help="Allow the code in a model folder to run.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 batch_tokens_option = click.option(
     "--batch-tokens", type=click.IntRange(min=1), help="Padded tokens a micro-batch.  [default: by device]"
@@ -206,6 +224,7 @@ training_options = options(
     click.option("--track", type=click.Choice(TRACKERS), help="Also send the metrics to this tracker."),
     click.option("--checkpoint-minutes", default=5.0, type=click.FloatRange(min=0), help="Time between checkpoints."),
     device_option,
+    trust_code_option,
 )
 blend_options = options(
     click.argument("models", nargs=-1, required=True, metavar="MODEL|FILE.csv..."),
@@ -213,12 +232,20 @@ blend_options = options(
     click.option("--weights", metavar="W,W,...", callback=_weights, help="Fixed weights, in the order given."),
     click.option("-t", "--truth", type=PATH, help="Labelled data that no member has seen: fit the weights on it."),
     click.option("-i", "--input", "source", type=PATH, help="What the files predict. Models are run on it."),
+    click.option("--fit-on", multiple=True, type=PATH, help="For each input, its held-out predictions of --truth."),
     force_option,
     device_option,
+    trust_code_option,
 )
 bundle_options = options(
     click.argument("model"),
     click.option("-o", "--output", required=True, type=PATH, help="A new folder."),
+)
+export_options = options(
+    bundle_options,
+    click.option(
+        "--format", default="transformers", type=click.Choice(["transformers", "onnx"]), help="What loads it."
+    ),
 )
 audit_options = options(
     click.argument("model"),
@@ -229,4 +256,5 @@ audit_options = options(
     click.option("--against", type=PATH, help="Data to be scored: fail if the model has seen it in training."),
     json_option,
     device_option,
+    trust_code_option,
 )

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MOST_LISTED = 15
+
 
 class SpanscoreError(Exception):
     """Bad data or a failed check. The message names the place, the cause and the fix."""
@@ -30,10 +32,13 @@ def bullets(lines: Iterable[str], limit: int = 20) -> str:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """Name the nearest of `known`, or all of them when none is near."""
+    """Name the nearest of `known`. When none is near, name all of a few, or the three nearest of many."""
     names = sorted(known)
-    near = get_close_matches(word, names, n=1)
-    return f"Did you mean '{near[0]}'?" if near else f"Choose from: {', '.join(names)}."
+    if near := get_close_matches(word, names, n=1):
+        return f"Did you mean '{near[0]}'?"
+    if len(names) > _MOST_LISTED:
+        return f"The nearest are: {', '.join(get_close_matches(word, names, n=3, cutoff=0))}."
+    return f"Choose from: {', '.join(names)}."
 
 
 def first_line(error: BaseException) -> str:

@@ -1,11 +1,11 @@
 """From a recipe to the flat list of members that it trains, and from an input's level to the members that score it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 from spanscore.io.files import content_hash
-from spanscore.recipe import R, without_weight
+from spanscore.recipe import R, Recipe, without_weight
 
 
 class Group(NamedTuple):
@@ -48,18 +48,41 @@ class MemberSpec(Generic[R]):
     starts_from: str | None = None
     key: str = ""
 
-    def with_key(self, data: str, encoder: str, starts_from: str | None) -> Self:
+    def with_key(self, data: str, encoder: str, starts_from: str | None, loss: str = "") -> Self:
         """A copy with its key. Two members with the same key are the same training.
 
         Args:
             data: A hash of what it trains on and holds out, with any teacher.
             encoder: A hash of the pretrained encoder's weights, config and tokenizer.
             starts_from: As the attribute.
+            loss: A hash of the user's own loss, if the recipe has one. It stands in for the file's name.
         """
-        settings = sorted(self.recipe.training_keys().items())
+        settings = sorted((self.recipe.training_keys() | ({"loss": loss} if loss else {})).items())
         return replace(
             self, starts_from=starts_from, key=content_hash([settings, self.group, data, encoder, starts_from])
         )
+
+
+class StackerInputs(NamedTuple):
+    """What a stacker depends on, besides the members and its recipe's mixing: its networks, and the held-out data."""
+
+    networks_key: str
+    held_out: str
+
+
+class Plan(NamedTuple):
+    """What a run is about to train, for finding the parts of it that another model already has.
+
+    Attributes:
+        recipe: The whole recipe.
+        data: The hashes of the run's inputs.
+        members: Each after the one that it starts from, with the hashes of its encoder's weights.
+    """
+
+    recipe: Recipe
+    data: Mapping[str, str]
+    members: Sequence[tuple[MemberSpec[Any], Mapping[str, str]]] = ()
+    stacker: StackerInputs | None = None
 
 
 def plan_members(recipe: R, groups: Sequence[Group], levels: Sequence[str] = ()) -> list[MemberSpec[R]]:
@@ -72,9 +95,9 @@ def plan_members(recipe: R, groups: Sequence[Group], levels: Sequence[str] = ())
     """
     tables = recipe.tables()
     general = [
-        MemberSpec(_name(table, group.name), table, group.name, group.fold, group.level, weight, None, own.flat())
+        MemberSpec(_name(table, group.name), table, group.name, group.fold, group.level, weight, None, settings.flat())
         for group in groups
-        for table, (weight, own) in tables.items()
+        for table, (weight, settings) in tables.items()
     ]
     specialists = []
     for level in levels:
@@ -82,8 +105,9 @@ def plan_members(recipe: R, groups: Sequence[Group], levels: Sequence[str] = ())
             previous = member
             for stage, keys in enumerate(tables[member.table][1].specialist_tables(level), 1):
                 name = _name(member.table, level if stage == 1 else f"{level}-{stage}")
-                weight, own = keys.get("weight", member.weight), member.recipe.changed(**without_weight(keys))
-                previous = MemberSpec(name, member.table, level, member.fold, level, weight, previous.name, own)
+                weight = keys.get("weight", member.weight)
+                settings = member.recipe.changed(**without_weight(keys))
+                previous = MemberSpec(name, member.table, level, member.fold, level, weight, previous.name, settings)
                 specialists.append(previous)
     return general + specialists
 

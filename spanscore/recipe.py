@@ -1,59 +1,57 @@
-"""A recipe: every hyperparameter of a training run, as a validated, frozen object."""
+"""The recipe of an ensemble of encoders: every hyperparameter of its training."""
 
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from spanscore.errors import SpanscoreError, suggestion
+from spanscore.errors import SpanscoreError
+from spanscore.settings import (
+    STRICT,
+    Amount,
+    Count,
+    Fraction,
+    Length,
+    Natural,
+    Positive,
+    Settings,
+    Share,
+    Table,
+    unpinned,
+    validate,
+    without_paths,
+)
 
 R = TypeVar("R", bound="Recipe")
-Count = Annotated[int, Field(ge=1)]
-Natural = Annotated[int, Field(ge=0)]
-Length = Annotated[int, Field(ge=16)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Fraction = Annotated[float, Field(ge=0, lt=1)]
-# A TOML table: some of a recipe's keys and, for a member or a specialist, perhaps its `weight`.
-Table = dict[str, Any]
 
 # A specialist starts from its member's weights, so it must have the same network and read the same input.
 _FIXED_FOR_SPECIALISTS = frozenset(
     {"encoder", "encoder_revision", "encoder_layers", "lora_rank", "lora_alpha", "lora_layers", "pooling"}
     | {"layout", "teacher_copies", "specialists"}
 )
-_TYPE_NAMES = {"string": "text", "boolean": "true or false", "integer": "a whole number", "number": "a number"}
-_BOUND_NAMES = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most", "exclusiveMaximum": "below"}
-_STRICT = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
 
 
 class _Weight(BaseModel):
-    model_config = _STRICT
+    model_config = STRICT
     weight: Positive
 
 
-class Recipe(BaseModel):
-    """The engine's settings; each task adds its own in a subclass. docs/recipes.md describes every key.
+class Recipe(Settings):
+    """The engine's keys. Each task adds its own in a subclass."""
 
-    Stored recipes rely on the defaults: never change one, and give a new key the default that
-    keeps the behaviour from before it.
-    """
-
-    model_config = _STRICT
-
-    # The folder of the task's built-in recipes.
-    built_in: ClassVar[Path]
     # The keys that have no effect on a member's trained weights.
-    after_training: ClassVar[frozenset[str]] = frozenset()
+    after_training: ClassVar[frozenset[str]] = frozenset({"credits"})
     # The keys that hold for the whole ensemble, so that no member may set them for itself.
-    shared: ClassVar[frozenset[str]] = frozenset({"members", "keep"})
+    shared: ClassVar[frozenset[str]] = frozenset({"members", "keep", "credits"})
+    # For a key that switches something on, a pattern of the keys that only adjust that.
+    adjusted_by: ClassVar[dict[str, str]] = {
+        "lora_rank": "lora_(alpha|layers)|adapter_precision",
+        "awp_rate": "awp_(epsilon|from_epoch)",
+    }
 
     encoder: str
     encoder_revision: str = ""
-    seed: Natural = 0
     max_length: Length = 512
     encoder_layers: Natural = 0
 
@@ -89,6 +87,7 @@ class Recipe(BaseModel):
     adam_epsilon: Positive = 1e-8
     max_grad_norm: Amount = 1.0
 
+    loss: str = ""
     rdrop_alpha: Amount = 0.0
     awp_rate: Amount = 0.0
     awp_epsilon: Positive = 1e-2
@@ -111,17 +110,13 @@ class Recipe(BaseModel):
         """The weight of the cross-entropy over the labels' classes. A task whose spans have grades overrides this."""
         return 0.0
 
-    def changed(self, **keys: Any) -> Self:
-        """A copy with `keys` replaced. They are not validated."""
-        return self.model_copy(update=keys)
-
     def with_seed(self, seed: int) -> Self:
         """The same recipe with another seed. A member with a seed of its own keeps its distance from the recipe's."""
         members = {
             name: table | {"seed": abs(table["seed"] - self.seed + seed)} if "seed" in table else table
             for name, table in self.members.items()
         }
-        return self.changed(seed=seed, members=members)
+        return super().with_seed(seed).changed(members=members)
 
     def tables(self) -> dict[str, tuple[float, Self]]:
         """The weight and recipe of each member of the ensemble, by its table's name. The recipe's own is ""."""
@@ -152,15 +147,21 @@ class Recipe(BaseModel):
         return self.flat().model_dump(exclude=set(ignored), exclude_defaults=True)
 
     def stored(self) -> Table:
-        """The form that a manifest holds, in which a local encoder keeps its folder's name and loses its path."""
-        values = self.model_dump()
-        values["members"] = values.pop("members")  # last, for the card
-        for table in (values, *values["members"].values()):
-            table |= {key: without_path(value) for key, value in table.items() if key.endswith("encoder")}
+        values = super().stored()
+        # The tables come last, for the card.
+        for key in ("specialists", "members"):
+            if key in values:
+                values[key] = _tables_without_paths(values.pop(key))
         return values
 
+    def idle_keys(self) -> set[str]:
+        recipes = [recipe for _, recipe in self.tables().values()]
+        off = [keys for switch, keys in self.adjusted_by.items() if not any(getattr(r, switch) for r in recipes)]
+        return {key for key in type(self).model_fields if any(re.fullmatch(keys, key) for keys in off)}
+
     def conflicts(self) -> Iterable[str]:
-        """Describe each combination of this recipe's own values that would silently do nothing, or cannot work."""
+        if self.loss and not re.fullmatch(r".+\.py:\w+", self.loss):
+            yield f"loss must be FILE.py:FUNCTION, not '{self.loss}'"
         if not self.encoder.strip():
             yield "encoder is empty; give a Hugging Face name or a folder"
         if self.rdrop_alpha and not (self.head_dropout or self.encoder_dropout):
@@ -182,10 +183,9 @@ class Recipe(BaseModel):
         """Describe the conflicts that only a specialist's table brings. A task that has specialists overrides this."""
         return ()
 
-    def _all_conflicts(self) -> list[str]:
-        if own := list(self.conflicts()):
-            return own
-        found = []
+    def all_conflicts(self) -> list[str]:
+        if found := list(self.conflicts()):
+            return found
         if in_specialists := list(self.specialist_conflicts()):
             found += [*in_specialists, "To train without specialists, use --set specialists=none"]
         in_members = [
@@ -199,31 +199,9 @@ class Recipe(BaseModel):
         return found
 
     @classmethod
-    def from_dict(cls, values: Mapping[str, object], where: str) -> Self:
-        """Build a complete recipe, and check that its keys work together.
-
-        Args:
-            values: The keys, as TOML or a manifest holds them.
-            where: What error messages call their source.
-        """
-        keys = cls.validated(values, where)
-        if "encoder" not in keys:
-            raise SpanscoreError(f"{where}: 'encoder' is missing. Give a Hugging Face name or a folder.")
-        recipe = cls(**keys)
-        if conflicts := recipe._all_conflicts():
-            raise SpanscoreError(f"{where}: {'. '.join(conflicts)}.")
-        return recipe
-
-    @classmethod
     def validated(cls, values: Mapping[str, object], where: str, *, strict: bool = True) -> Table:
-        """Check the types and ranges of some of a recipe's keys, and return them.
-
-        Args:
-            values: Any of the keys, with any tables of members and specialists.
-            where: What error messages call their source.
-            strict: If false, text such as "3" is converted to the key's type, as the command line needs.
-        """
-        plain = {key: str(value) if isinstance(value, Path) else value for key, value in values.items()}
+        """As for any recipe, with the tables of members and specialists."""
+        plain = dict(values)
         tables: Table = {}
         if "members" in plain:
             tables["members"] = {
@@ -235,9 +213,7 @@ class Recipe(BaseModel):
                 level: cls._specialists(table, f"{where}, specialist '{level}'")
                 for level, table in _named_tables("specialists", plain.pop("specialists"), where).items()
             }
-        # The one required key may come from another file.
-        partial = _validate(cls, {"encoder": "", **plain}, where, strict=strict)
-        return {key: getattr(partial, key) for key in plain} | tables
+        return super().validated(plain, where, strict=strict) | tables
 
     @classmethod
     def _member(cls, name: str, table: Mapping[str, object], where: str) -> Table:
@@ -267,26 +243,8 @@ class Recipe(BaseModel):
             raise SpanscoreError(f"{where}: must be a table of keys, not {table!r}.")
         keys = cls.validated(without_weight(table), where)
         if "weight" in table:
-            keys["weight"] = _validate(_Weight, {"weight": table["weight"]}, where, strict=True).weight
+            keys["weight"] = validate(_Weight, {"weight": table["weight"]}, where, strict=True).weight
         return keys
-
-
-Settings = TypeVar("Settings", bound=BaseModel)
-
-
-def _validate(kind: type[Settings], values: Table, where: str, *, strict: bool) -> Settings:
-    """Validate with pydantic, and put its first complaint in a recipe's terms."""
-    try:
-        return kind.model_validate(values, strict=strict)
-    except ValidationError as error:
-        key: Any = error.errors()[0]["loc"][0]
-    if key not in kind.model_fields:
-        raise SpanscoreError(f"{where}: unknown key '{key}'. {suggestion(str(key), kind.model_fields)}")
-    schema = kind.model_json_schema()["properties"][key]
-    wanted = f"one of {', '.join(schema['enum'])}" if "enum" in schema else _TYPE_NAMES[schema["type"]]
-    if bounds := [f"{words} {schema[name]}" for name, words in _BOUND_NAMES.items() if name in schema]:
-        wanted += f", {' and '.join(bounds)}"
-    raise SpanscoreError(f"{where}: {key} must be {wanted}, not {values[key]!r}.")
 
 
 def _named_tables(key: str, value: object, where: str) -> Mapping[str, Any]:
@@ -297,17 +255,16 @@ def _named_tables(key: str, value: object, where: str) -> Mapping[str, Any]:
     return value
 
 
+def _tables_without_paths(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_tables_without_paths, value))
+    if not isinstance(value, dict):
+        return value
+    inner = {key: _tables_without_paths(item) for key, item in value.items()}
+    # A member may itself be called `encoder` or `loss`.
+    return inner | without_paths({key: item for key, item in inner.items() if isinstance(item, str)})
+
+
 def without_weight(table: Mapping[str, Any]) -> Table:
     """A table's recipe keys. Its `weight` is the member's share of the ensemble, and not one of them."""
     return {key: value for key, value in table.items() if key != "weight"}
-
-
-def without_path(encoder: str) -> str:
-    """The name of an encoder's local folder, or a hub name as it is."""
-    folder = Path(encoder).expanduser()
-    return folder.resolve().name if encoder and folder.is_dir() else encoder
-
-
-def unpinned(keys: Table) -> Table:
-    """A revision belongs to one encoder, so keys that name an encoder and no revision reset the revision."""
-    return {f"{key}_revision": "" for key in keys if key.endswith("encoder")} | keys

@@ -35,6 +35,14 @@ def _own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HF_ASSETS_CACHE", cache)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _as_if_committed():
+    """Whoever runs the tests may be editing the training code, and stored runs would then rightly not resume."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("spanscore.training.code.uncommitted", lambda paths: [])
+        yield
+
+
 @pytest.fixture(scope="session")
 def encoders(tmp_path_factory):
     return {family: tiny.build(family, tmp_path_factory.mktemp("encoder") / family) for family in tiny.FAMILIES}

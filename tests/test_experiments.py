@@ -156,21 +156,27 @@ def test_a_candidates_score_does_not_depend_on_the_others(patent_model):
     assert among["score"] == pytest.approx(alone["score"], abs=1e-6)
 
 
-def test_rank_keeps_other_columns_and_gives_one_place_to_each_phrase(run, patent_model, tmp_path):
+def test_rank_keeps_other_columns_and_every_row_of_a_repeated_phrase(run, patent_model, tmp_path):
     write_tree(tmp_path, {"t.csv": "patent,Target,score\n0012,Cover,a\n=7,lid,b\n99,COVER,c\n"})
     found = json.loads(
         run("uspppm", "rank", "cap", "top", "--targets", tmp_path / "t.csv", "-m", patent_model, "--json").stdout
     )
-    assert [row["anchor"] for row in found] == ["cap", "cap", "top", "top"]
+    assert [row["anchor"] for row in found] == ["cap"] * 3 + ["top"] * 3
     assert {(row["target"], row["patent"], row["input_score"]) for row in found} == {
         ("Cover", "0012", "a"),
+        ("COVER", "99", "c"),
         ("lid", "=7", "b"),
     }
     printed = run("uspppm", "rank", "cap", "--targets", tmp_path / "t.csv", "-m", patent_model).stdout
     assert printed.startswith("target,score,patent,input_score\n")
     assert ",'=7,b" in printed
-    frame = pd.DataFrame({"target": ["lid"], "year": [1999]})
-    assert uspppm.load(patent_model).rank("cap", frame)[0]["year"] == 1999
+
+
+def test_rank_keeps_two_columns_of_one_name_in_a_folders_table_and_in_a_frame(patent_model, tmp_path):
+    write_tree(tmp_path, {"t.csv": "note,target,note\nfirst,lid,second\n"})
+    frame = pd.DataFrame([["first", "lid", "second"]], columns=["note", "target", "note"])
+    for (found,) in (uspppm.rank("cap", tmp_path, patent_model), uspppm.load(patent_model).rank("cap", frame)):
+        assert (found["target"], found["note"], found["note.1"]) == ("lid", "first", "second")
 
 
 def test_candidates_are_embedded_once(patent_model, encoders, monkeypatch):
@@ -185,7 +191,7 @@ def test_candidates_are_embedded_once(patent_model, encoders, monkeypatch):
 def test_pairs_for_ranking_keep_true_labels_and_call_only_unlabelled_pairs_unrelated():
     rows = read_phrases(PATENTS, labelled=True).rows
     labels, (keys, given) = {row.key[:2]: row.score for row in rows}, ranking_pairs(rows, 1, 0)
-    assert given == [labels.get(key[:2], 0) for key in keys]
+    assert [label.score for label in given] == [labels.get(key[:2], 0) for key in keys]
     assert {(key[:2] in labels, bool(key.context)) for key in keys} == {
         (a, b) for a in (True, False) for b in (True, False)
     }

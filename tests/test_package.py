@@ -20,7 +20,7 @@ import uspppm
 import tiny
 from surface import surface
 
-PACKAGES = ("spanscore", "evaluator", "pan24", "uspppm")
+PACKAGES = ("spanscore", "evaluator", "authorship", "pan24", "uspppm")
 WITHOUT_TORCH = """
 import sys
 from click.testing import CliRunner

@@ -8,6 +8,7 @@ import pytest
 
 import pan24.recipe
 import uspppm.recipe
+from authorship.model import DetectorModel
 from evaluator import evaluate
 from spanscore.store.audit import file_checks, recipe_checks
 from spanscore.store.folders import open_model
@@ -29,15 +30,16 @@ def test_the_model_is_whole_small_listed_and_from_its_recipe(run, task, name):
     listed = run(task.__name__, "models").stdout.split(f"{name}: ")[1].splitlines()[:4]
     assert re.fullmatch(r"  scores  .*(0\.\d{3}|\d%).*", listed[2])
     assert re.fullmatch(r"  speed   [\d,.]+ \w+ a second.*", listed[3])
-    folder, recipe = task.recipe.SHIPPED / name, task.recipe.Recipe
-    manifest = open_model(folder, task.recipe.TASK)
+    kind = DetectorModel if name == "prose" else task.Model
+    folder, recipe = kind.shipped / name, kind.recipe_type
+    manifest = open_model(folder, recipe.task)
     checks = [*file_checks(folder, manifest), *recipe_checks(folder, manifest, recipe)]
     assert [check.status for check in checks] == ["equal", "equal"]
     assert sum((folder / name).stat().st_size for name in manifest.files) < 50e6
     assert all(member.key for member in manifest.members)
     assert all(part.seen_complete for part in manifest.parts)
     built_in = load_recipe(recipe, name)
-    revisions = {own.encoder_revision for _, own in built_in.tables().values() if own.encoder}
+    revisions = {keys.encoder_revision for _, keys in built_in.tables().values()} if manifest.members else set()
     assert {member.base.revision for member in manifest.members} == revisions
     assert recipe.from_dict(manifest.recipe, "stored") == built_in
     assert len(manifest.commit) == 40

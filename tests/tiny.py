@@ -94,6 +94,22 @@ def build(family, folder, width=16):
     return folder
 
 
+def classifier(encoder, folder, **config):
+    """A sequence classifier as transformers saves one, with a random head."""
+    torch.manual_seed(0)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(encoder, dtype=torch.float32, **config)
+    model.save_pretrained(folder)
+    roberta = model.config.model_type == "roberta"
+    names = ["input_ids", "attention_mask", *([] if roberta else ["token_type_ids"])]
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_file=str(encoder / "tokenizer.json"),
+        pad_token="<pad>" if roberta else "[PAD]",
+        model_max_length=WINDOW,
+        model_input_names=names,
+    ).save_pretrained(folder)
+    return folder
+
+
 def settings(encoder, **more):
     """Overrides that fit a built-in recipe to a tiny encoder."""
     return {"encoder": str(encoder), "max_length": WINDOW, "epochs": 1, "head_init": "random", **more}

@@ -4,19 +4,17 @@ from spanscore.io.imports import claim_evaluator
 
 claim_evaluator()
 
-from uspppm.auditing import audit
-from uspppm.blending import blend
+from uspppm.commands import audit, blend, bundle, export, models, train
 from uspppm.kaggle_upload.submission import kaggle
-from uspppm.listing import models
 from uspppm.model import Model, load
-from uspppm.prediction import bundle, predict, rank, score, verify
-from uspppm.training import train
+from uspppm.prediction import predict, rank, score, verify
 
 __all__ = [
     "Model",
     "audit",
     "blend",
     "bundle",
+    "export",
     "kaggle",
     "load",
     "models",

@@ -43,6 +43,8 @@ def main() -> None:
 @cli.backend_option
 @cli.precision_option
 @cli.force_option
+@click.option("--keep-going", is_flag=True, help="Give 0 to a row that a system.py fails on.")
+@cli.trust_code_option
 def predict(**arguments: Any) -> None:
     """Write a score for every row, in the input's order."""
     cli.echo(f"Wrote {uspppm.predict(**arguments)}")
@@ -87,14 +89,7 @@ def blend(**arguments: Any) -> None:
     """Blend models, or submissions. `--weights paper` takes the paper's."""
     scores = uspppm.blend(**arguments)
     kind, pooled = (pooled_label(scores), scores["cv"]) if "cv" in scores else ("Held out", scores.get("pearson"))
-    for model, (label, weight) in zip(arguments["models"], scores["weights"].items(), strict=True):
-        own = f", {kind} Pearson r {figure(scores['models'][label])}" if "models" in scores else ""
-        cli.echo(f"{model}: weight {weight:.3f}{own}")
-    if "rows" in scores:
-        how = ", each scored with weights fitted on other anchors" if scores["fitted"] else ""
-        cli.echo(f"Blend: {kind} Pearson r {figure(pooled)} on {scores['rows']:,} rows{how}")
-    if "note" in scores:
-        cli.echo(scores["note"])
+    cli.show_blend(scores, f"{kind} Pearson r", pooled, "rows", "anchors")
 
 
 @main.command()
@@ -109,14 +104,17 @@ def blend(**arguments: Any) -> None:
 @cli.device_option
 @cli.backend_option
 @cli.precision_option
+@cli.trust_code_option
 def rank(anchor: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Print the phrases that are closest to each ANCHOR, as CSV."""
     found = uspppm.rank(anchor if anchor[1:] else anchor[0], **arguments)
     if as_json:
         cli.echo(json.dumps(found, indent=1))
         return
-    columns = [name for name in found[0] if name != "index"]
-    rows = ([f"{row[name]:.6f}" if name == "score" else as_text(row[name]) for name in columns] for row in found)
+    columns = list(dict.fromkeys(name for row in found for name in row if name != "index"))
+    rows = (
+        [f"{row[name]:.6f}" if name == "score" else as_text(row.get(name, "")) for name in columns] for row in found
+    )
     cli.echo(table_text(list(map(as_text, columns)), rows).rstrip("\n"))
 
 
@@ -151,10 +149,18 @@ def bundle(model: str, output: Path) -> None:
 
 
 @main.command()
+@cli.export_options
+def export(**arguments: Any) -> None:
+    """Write a model's members for plain transformers, or as ONNX."""
+    cli.echo(f"Wrote {uspppm.export(**arguments)}")
+
+
+@main.command()
 @click.option("-o", "--output", required=True, type=PATH, help="A new folder for dataset/ and notebook/.")
 @click.option("--owner", required=True, help="Your Kaggle user name.")
 @click.option("--name", default="spanscore-uspppm", help="The data set's name on Kaggle.")
 @_model
+@cli.trust_code_option
 def kaggle(**arguments: Any) -> None:
     """Write an offline Kaggle submission, and print the commands that upload it."""
     create, push = uspppm.kaggle(**arguments)

@@ -3,7 +3,8 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 
 from evaluator.metrics import pearson
 from evaluator.patents.phrases import Key, Phrases, Row, anchor_units
+from spanscore.errors import SpanscoreError
 from spanscore.io.files import content_hash, write_json
 from spanscore.model.examples import Example, Grade
 from spanscore.model.tokenizer import Tokenizer
@@ -20,8 +22,10 @@ from spanscore.plan import Group, plan_members
 from spanscore.seeding import derive, shuffled, uniform
 from spanscore.store.seen import Seen, Unit, held_out_note
 from spanscore.training.jobs import Job
-from uspppm.distillation import Teacher
+from spanscore.training.teacher import Teacher
+from uspppm.distillation import soft_labels
 from uspppm.layouts import Items, Label, Layout
+from uspppm.model import Model
 from uspppm.out_of_fold import SCORES, HeldOut, write_out_of_fold
 from uspppm.recipe import CONTEXTS, Recipe
 
@@ -42,25 +46,36 @@ class Dataset:
         fold_of: The fold of each anchor.
         titles: The CPC titles, by code.
         rated: Whether a member trains on the rows' ratings.
+        wanted: The folds to train. None is a refit on all of the data.
     """
 
     rows: list[Row]
     fold_of: Mapping[str, int]
     titles: Mapping[str, str]
     rated: bool = False
+    wanted: Sequence[int | None] = ()
 
     @classmethod
-    def of(cls, phrases: Phrases, recipe: Recipe, titles: Mapping[str, str]) -> "Dataset":
-        from uspppm.folds import assign_folds
+    def of(
+        cls, phrases: Phrases, recipe: Recipe, titles: Mapping[str, str], recorded_folds: str | None = None
+    ) -> "Dataset":
+        """`recorded_folds` is the hash of the folds of a model that exists, which it keeps."""
+        from uspppm.folds import assign_folds, given_folds
 
+        folds = None
+        if recorded_folds and phrases.rows[0].fold is not None:
+            # The model may have drawn its own folds, despite the column.
+            with suppress(SpanscoreError):
+                drawn = assign_folds(phrases, recipe.folds, recipe.fold_seed)
+                folds = drawn if _folds_hash(drawn) == recorded_folds else None
+        folds = folds or given_folds(phrases) or assign_folds(phrases, recipe.folds, recipe.fold_seed)
         graded = any(member.rating_weight for _, member in recipe.tables().values())
-        folds = assign_folds(phrases, recipe.folds, recipe.fold_seed)
         return cls(sorted_rows(phrases), folds, titles, graded and any(row.rating for row in phrases.rows))
 
     @cached_property
     def hashes(self) -> dict[str, str]:
         """What the manifest records of it."""
-        folds = content_hash(sorted(self.fold_of.items()))
+        folds = _folds_hash(self.fold_of)
         hashes = {"train": rows_hash(self.rows), "titles": content_hash(self.titles.items()), "folds": folds}
         if self.rated:
             hashes["ratings"] = content_hash(row.rating for row in self.rows)
@@ -72,7 +87,7 @@ class Dataset:
 
     def held_out(self, fold: int | None, unless: Seen | None = None) -> dict[int, Row]:
         """The rows of `fold` by their numbers, without the anchors that are in `unless`. None has no rows."""
-        anchors = {anchor for anchor, own in self.fold_of.items() if own == fold}
+        anchors = {anchor for anchor, number in self.fold_of.items() if number == fold}
         anchors = {anchor for anchor in anchors if not (unless and unless.holds(self.units[anchor]))}
         return {number: row for number, row in enumerate(self.rows) if row.key.anchor in anchors}
 
@@ -80,9 +95,13 @@ class Dataset:
         """What must be said beside a score of `fold` by a model that has `seen`."""
         if fold is None:
             return "Trained on all of the data, so it has no held-out score."
-        anchors = [anchor for anchor, own in self.fold_of.items() if own == fold]
+        anchors = [anchor for anchor, number in self.fold_of.items() if number == fold]
         unseen = sum(not seen.holds(self.units[anchor]) for anchor in anchors)
         return held_out_note(len(anchors), unseen, "anchors", complete=seen.complete)
+
+
+def _folds_hash(fold_of: Mapping[str, int]) -> str:
+    return content_hash(sorted(fold_of.items()))
 
 
 def sorted_rows(phrases: Phrases) -> list[Row]:
@@ -104,13 +123,15 @@ class FoldJob(Job[Recipe]):
 
     Attributes:
         in_ensemble: Whether its fold has other members, whose mean is scored too.
+        rescored: After `rescore`, its score of each row of its fold, by the row's number.
     """
 
     measure = "pearson"
 
     data: Dataset
     in_ensemble: bool = False
-    teacher: Teacher | None = None
+    teacher: Teacher[Model] | None = None
+    rescored: dict[int, float] | None = field(default=None, init=False)
 
     @cached_property
     def training_rows(self) -> list[Row]:
@@ -131,8 +152,8 @@ class FoldJob(Job[Recipe]):
         return content_hash([self.data.hashes, self.teacher and self.teacher.hashes])
 
     def training_data(self) -> Seen:
-        own = Seen.of(anchor_units([*(row.key for row in self.training_rows), *self._unlabelled]).values())
-        return own | self.teacher.seen if self.teacher else own
+        seen = Seen.of(anchor_units([*(row.key for row in self.training_rows), *self._unlabelled]).values())
+        return seen | self.teacher.seen if self.teacher else seen
 
     def held_out_units(self) -> list[Unit]:
         return [self.data.units[anchor] for anchor, fold in self.data.fold_of.items() if fold == self.spec.fold]
@@ -149,7 +170,7 @@ class FoldJob(Job[Recipe]):
         rows, grades = self.training_rows, grades_of(self.training_rows)
         keys, scores = [row.key for row in rows], [row.score or 0 for row in rows]
         if self.teacher:
-            keys, scores = self.teacher.soft_labels(rows, self._unlabelled, self.recipe, epoch)
+            keys, scores = soft_labels(self.teacher, rows, self._unlabelled, self.recipe, epoch)
         seed = derive(self.recipe.seed, self.spec.group, "targets", epoch)
         layout = self._layout(keys, tokenizer)
         # The rows that only the teacher labels come last, and have no grade.
@@ -178,6 +199,10 @@ class FoldJob(Job[Recipe]):
     def validate(self, model: "SpanModel") -> float | None:
         rows = self.scored_rows()
         return r_of(rows, self.predict(model, orders=1)) if rows else None
+
+    def rescore(self, model: "SpanModel") -> float | None:
+        self.rescored = self.predict(model, self.recipe.orders)
+        return r_of(self.scored_rows(), self.rescored)
 
     def finish(self, model: "SpanModel", kept_score: float | None, folder: Path) -> dict[str, Any]:
         for warning in self._layout([row.key for row in self.data.rows], model.tokenizer).cut_warnings():
@@ -245,7 +270,7 @@ def ranking_pairs(rows: Sequence[Row], share: float, seed: int) -> tuple[list[Ke
 
 
 def plan_jobs(
-    data: Dataset, recipe: Recipe, folds: Sequence[int | None], teacher: Teacher | None = None
+    data: Dataset, recipe: Recipe, folds: Sequence[int | None], teacher: Teacher[Model] | None = None
 ) -> list[FoldJob]:
     """A job for each member of each of `folds`. The fold None is a refit on all of the data."""
     groups = [Group("all") if fold is None else Group(f"fold-{fold}", fold) for fold in folds]

@@ -1,12 +1,13 @@
-"""The calls that run a model once: `score`, `predict` and `rank`, and `verify` and `bundle`."""
+"""The calls that run a model once: `score`, `predict` and `rank`, and `verify`."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from evaluator.patents.phrases import normalise_phrase, read_phrases
 from evaluator.patents.submissions import SUBMISSION, read_submission, write_submission
-from evaluator.tables import is_table_name, names_a_table, read_table
+from evaluator.tables import is_table_name, names_a_table, table_in
 from spanscore.arguments import checked
 from spanscore.errors import SpanscoreError
 from spanscore.inference.runtime import Runtime
@@ -15,11 +16,10 @@ from spanscore.io.files import StrPath
 from spanscore.io.outputs import require_writable_file
 from spanscore.io.sources import open_source
 from spanscore.io.text import decode
-from spanscore.recipe import Count
-from spanscore.store.bundles import write_bundle
+from spanscore.settings import Count
+from spanscore.store.folders import seeds_of
 from uspppm.model import Model
 from uspppm.ranking import FIRST_STAGE, SHORTLIST
-from uspppm.recipe import TASK
 
 
 @checked
@@ -33,23 +33,27 @@ def score(
     batch_tokens: Count | None = None,
     backend: str = "torch",
     precision: str = "auto",
+    trust_code: bool = False,
 ) -> Any:
     """`Model.score`, with the model loaded for this call alone. The other arguments are those of `load`."""
-    return Model(model, Runtime(device, batch_tokens, backend, precision)).score(rows, orders=orders, alone=alone)
+    return Model(model, Runtime(device, batch_tokens, backend, precision, trust_code)).score(
+        rows, orders=orders, alone=alone
+    )
 
 
-def _only_tables(source: StrPath) -> list[StrPath]:
-    """`source` and, if it is a folder with one table, that table, which is then the input even if we wrote it."""
-    tables = [path for path in Path(source).rglob("*") if is_table_name(path.name)] if Path(source).is_dir() else []
-    return [source, *tables] if len(tables) == 1 else [source]
+def _submission_in(output: StrPath) -> Path:
+    path = Path(output)
+    return path / SUBMISSION if path.is_dir() or (not names_a_table(path) and not path.exists()) else path
 
 
 def submission_path(output: StrPath, inputs: Iterable[StrPath], *, force: bool) -> Path:
     """The file to write for `output`, checked against the call's `inputs`. A folder gets `submission.csv`."""
-    path = Path(output)
-    if path.is_dir() or (not names_a_table(path) and not path.exists()):
-        path /= SUBMISSION
-    require_writable_file(path, [own for source in inputs for own in _only_tables(source)], force=force)
+    path, read = _submission_in(output), list[StrPath]()
+    for source in inputs:
+        # Of a folder, an old submission is an input only if it is the one table there.
+        tables = [table for table in Path(source).rglob("*") if is_table_name(table.name)]
+        read += [table for table in tables if table.name != SUBMISSION or len(tables) == 1] if tables else [source]
+    require_writable_file(path, read, force=force)
     return path
 
 
@@ -66,31 +70,43 @@ def predict(
     backend: str = "torch",
     precision: str = "auto",
     force: bool = False,
+    keep_going: bool = False,
+    trust_code: bool = False,
 ) -> Path:
     """Score rows and write them in their order. Returns the file written.
 
-    `orders` and `alone` are as for `Model.score`, and `model`, `device`, `batch_tokens`, `backend` and `precision`
+    A folder of seeds gets a file for each, in `seed-N`, and the folder that holds those is returned. `orders` and
+    `alone` are as for `Model.score`, and `model`, `device`, `batch_tokens`, `backend`, `precision` and `trust_code`
     as for `load`.
 
     Args:
         source: A table, or a folder or an archive with `test.csv`.
         output: A `.csv`, `.csv.gz` or `.parquet` file, or a folder for `submission.csv`.
         force: Allows replacing a file that is not an earlier output.
+        keep_going: Gives 0 to a row that a `system.py` fails on.
     """
-    phrases, path = read_phrases(source, labelled=False), submission_path(output, [source], force=force)
-    opened = Model(model, Runtime(device, batch_tokens, backend, precision))
-    write_submission(path, phrases, opened.score_keys([row.key for row in phrases.rows], orders, alone=alone))
-    return path
+    phrases = read_phrases(source, labelled=False)
+    runtime = Runtime(device, batch_tokens, backend, precision, trust_code, keep_going, shared=True)
+    rows = [replace(row, place=f"{phrases.where}, {row.place}") for row in phrases.rows]
+    path, seeds = _submission_in(output), seeds_of(model)
+    paths = {name: submission_path(path.parent / name / path.name, [source], force=force) for name in seeds}
+    for name, seed in seeds.items():
+        scores = Model(seed, runtime).score_rows(rows, orders, alone=alone)
+        if not runtime.rank:
+            write_submission(paths[name], phrases, scores)
+    return paths.get("", path.parent)
 
 
 def _read_targets(path: Path) -> list[dict[str, str]]:
-    """Each phrase of a file as a record, with a table's other columns."""
-    if is_table_name(path.name):
-        records = [cells for _, cells in read_table(path, "", ["target"]).rows]
-    else:
-        with open_source(path) as entries:
-            lines = [line for e in entries for line in decode(e.read(limits.TABLE_BYTES), e.where).splitlines()]
-        records = [{"target": line.strip()} for line in lines]
+    """Each phrase of a file, or of a folder's files, as a record, with a table's other columns."""
+    records: list[dict[str, str]] = []
+    with open_source(path) as entries:
+        for entry in entries:
+            if is_table_name(entry.name):
+                records += [cells for _, cells in table_in(entry, ["target"]).rows]
+            else:
+                lines = decode(entry.read(limits.TABLE_BYTES), entry.where).splitlines()
+                records += [{"target": line.strip()} for line in lines]
     if not (records := [record for record in records if normalise_phrase(record["target"])]):
         raise SpanscoreError(f"{path}: has no phrases. Give one a line, or a table with a column target.")
     return records
@@ -109,9 +125,10 @@ def rank(
     device: str = "auto",
     backend: str = "torch",
     precision: str = "auto",
+    trust_code: bool = False,
 ) -> list[dict[str, Any]]:
     """`Model.rank` for a file of `targets`, with one phrase a line or a column `target`. The rest is as for `load`."""
-    opened, records = Model(model, Runtime(device, None, backend, precision)), _read_targets(Path(targets))
+    opened, records = Model(model, Runtime(device, None, backend, precision, trust_code)), _read_targets(Path(targets))
     return opened.rank(anchor, records, top, context=context, shortlist=shortlist, first_stage=first_stage)
 
 
@@ -119,9 +136,3 @@ def rank(
 def verify(source: StrPath, submission: StrPath) -> int:
     """Check that `submission` has one score from 0 to 1 for each row of `source`. Returns the count."""
     return len(read_submission(submission, read_phrases(source, labelled=False)))
-
-
-@checked
-def bundle(model: StrPath, output: StrPath) -> Path:
-    """Copy `model` into the new folder `output`, with its base encoders, so that it needs no network."""
-    return write_bundle(Model(model).folder, TASK, Path(output))

@@ -7,9 +7,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from spanscore import recipe
-from spanscore.recipe import Amount, Count, Natural, Share
+from spanscore.settings import Amount, Count, Natural, Share
 
-TASK = "uspppm"
 # In each member's folder: the classes that it trained on, and its CPC titles.
 CONTEXTS = "contexts.json"
 SHIPPED = Path(__file__).parent / "models"
@@ -18,8 +17,9 @@ SHIPPED = Path(__file__).parent / "models"
 class Recipe(recipe.Recipe):
     """The engine's keys, and those for phrases and folds."""
 
+    task = "uspppm"
     built_in = Path(__file__).parent / "recipes"
-    after_training = frozenset({"orders", "store_predictions"})
+    after_training = recipe.Recipe.after_training | {"orders", "store_predictions"}
     # The members of a fold are scored together, from the same files.
     shared = recipe.Recipe.shared | {"folds", "fold_seed", "titles", "store_predictions"}
 
@@ -40,6 +40,8 @@ class Recipe(recipe.Recipe):
 
     def conflicts(self) -> Iterable[str]:
         yield from super().conflicts()
+        if self.keep == "best":
+            yield 'keep = "best" would choose on the fold that the CV score reports. Use "last"'
         if self.compares:
             yield f'pooling = "{self.pooling}" compares two paragraphs; use "tokens" or "mean"'
         if self.layout == "v2" and self.titles != "required":

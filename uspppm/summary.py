@@ -11,11 +11,15 @@ from typing import Any
 import numpy as np
 
 from evaluator.metrics import pearson
+from spanscore.inference.runtime import Runtime
 from spanscore.io.files import read_json
 from spanscore.store.manifest import Manifest, Member
 from spanscore.store.seen import Seen, trained_on
+from spanscore.training.stages import Training
 from uspppm.jobs import Dataset, r_of
+from uspppm.model import Model
 from uspppm.out_of_fold import OOF, SCORES, HeldOut, read_out_of_fold, write_out_of_fold
+from uspppm.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +38,8 @@ def whole_folds(model_members: Sequence[Member], tables: int) -> dict[int, list[
 
 def mean_scores(members: Sequence[Member], scores: Sequence[Mapping[int, float]]) -> dict[int, float]:
     """The weighted mean of the members' `scores`, by row number, for the rows that all of them have."""
-    shared = [number for number in scores[0] if all(number in own for own in scores)]
-    table = np.array([[own[number] for number in shared] for own in scores])
+    shared = [number for number in scores[0] if all(number in of_member for of_member in scores)]
+    table = np.array([[of_member[number] for number in shared] for of_member in scores])
     means = np.average(table, axis=0, weights=[member.weight for member in members])
     return dict(zip(shared, means.tolist(), strict=True))
 
@@ -45,25 +49,31 @@ def seen_in_fold(folder: Path, manifest: Manifest, members: Sequence[Member]) ->
     return Seen.union(trained_on(folder, manifest, member) for member in members)
 
 
-def summarise(folder: Path, manifest: Manifest, data: Dataset, tables: int, before: Mapping[str, float | None]) -> None:
-    """Set `manifest.scores`, and write the model's out-of-fold predictions.
+def score_before(parent: Model, data: Dataset, fold: int | None) -> float | None:
+    """The r of `parent` on the anchors of `fold` that it has not seen, or None if there are none."""
+    rows = data.held_out(fold, unless=parent.seen())
+    if not rows:
+        return None
+    return r_of(rows, dict(zip(rows, parent.score_keys([row.key for row in rows.values()]), strict=True)))
 
-    Args:
-        folder: The model folder.
-        manifest: Its manifest, with any number of trained members.
-        data: What it was trained on.
-        tables: How many members a fold has.
-        before: The parent's scores on this run's folds.
-    """
+
+def summarise(training: Training[Recipe, Dataset], manifest: Manifest) -> None:
+    """Set the scores of a `manifest` with any number of trained members, and write its out-of-fold predictions."""
+    folder, data, options = training.workspace.folder, training.data, training.options
+    before = dict(manifest.scores.get("before", {}))
+    if options.parent:
+        parent = Model(options.parent, Runtime(options.device))
+        groups = {m.group: m.fold for m in manifest.members if m.fold is not None and m.group not in before}
+        before |= {group: score_before(parent, data, fold) for group, fold in groups.items()}
     scores: dict[str, Any] = {"folds": {m.name: m.scores["pearson"] for m in manifest.members if m.fold is not None}}
-    if before := {**manifest.scores.get("before", {}), **before}:
+    if before:
         scores["before"] = before
     rows: list[HeldOut] = []
-    for fold, members in whole_folds(manifest.members, tables).items():
+    for fold, members in whole_folds(manifest.members, len(training.recipe.tables())).items():
         if len(members) > 1:
-            own = [dict(zip(data.held_out(fold), read_json(folder / m.name / SCORES), strict=True)) for m in members]
+            each = [dict(zip(data.held_out(fold), read_json(folder / m.name / SCORES), strict=True)) for m in members]
             unseen = data.held_out(fold, unless=seen_in_fold(folder, manifest, members))
-            scores.setdefault("ensembles", {})[members[0].group] = r_of(unseen, mean_scores(members, own))
+            scores.setdefault("ensembles", {})[members[0].group] = r_of(unseen, mean_scores(members, each))
         if all(f"{member.name}/{OOF}" in manifest.files for member in members):
             stored = [read_out_of_fold(folder / member.name) for member in members]
             means = mean_scores(members, [{row.row: row.score for row in table} for table in stored])
@@ -91,10 +101,14 @@ def warn_of_weak_scores(manifest: Manifest) -> None:
                 "Train for longer, on more data, or with another learning_rate.",
                 member.name,
             )
-    own = [r for r in manifest.scores.get("ensembles", manifest.scores.get("folds", {})).values() if r is not None]
-    if own and (pooled := manifest.scores.get("cv")) is not None and pooled < statistics.fmean(own) - _POOLING_LOSS:
+    by_fold = [r for r in manifest.scores.get("ensembles", manifest.scores.get("folds", {})).values() if r is not None]
+    if (
+        by_fold
+        and (pooled := manifest.scores.get("cv")) is not None
+        and pooled < statistics.fmean(by_fold) - _POOLING_LOSS
+    ):
         log.warning(
             "The pooled r, %.4f, lies far below the mean of the folds' own, %.4f. The folds score on different "
             "scales, which usually means that they are undertrained.",
-            *(pooled, statistics.fmean(own)),
+            *(pooled, statistics.fmean(by_fold)),
         )

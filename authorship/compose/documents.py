@@ -1,6 +1,7 @@
 """`compose`: labelled documents in PAN's layout, from texts by known authors."""
 
 import json
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,27 +12,30 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from evaluator.pan.corpus import Document, read_corpus, runs
-from evaluator.pan.layout import LEVELS, PROBLEM, TRUTH, survey
 from authorship.compose.corpus import FOLDS, SPLITS, Source, divided, read_sources
 from authorship.compose.joins import KINDS, Pool, Stretch
 from authorship.compose.orderings import SHORTEST_SENTENCE, reordered_document
 from authorship.compose.samples import sampled_document
+from authorship.compose.takeovers import MACHINE, takeovers
 from authorship.reading.sentences import split_sentences
+from evaluator.pan.corpus import Document, read_corpus, runs
+from evaluator.pan.layout import LEVELS, PROBLEM, TRUTH, survey
+from evaluator.tables import number
 from spanscore.arguments import checked
 from spanscore.errors import SpanscoreError, UsageError, suggestion
 from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath, content_hash, write_text
 from spanscore.io.outputs import new_folder
 from spanscore.io.sources import open_source
-from spanscore.recipe import Count, Natural
 from spanscore.seeding import derive
+from spanscore.settings import Count, Natural
 
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 # The validation split has this share of the training split's number of documents.
 _VALIDATION_SHARE = 0.25
 # A genre has failed to give documents after so many tries for each one that was asked for.
 _TRIES = 30
+_ONE_AUTHOR = {"one", "works", MACHINE}
 
 
 class Composed(NamedTuple):
@@ -66,43 +70,58 @@ def compose(
         unit: What a line of a document is.
         difficulty: The one level to write. By default, all three. The harder, the nearer the authors' subjects.
         documents: How many training documents a level gets of each genre. Validation gets a quarter as many.
-        kinds: Only these kinds of document: `one`, `join`, `insert`, `return` or `works`. By default, the first four.
+        kinds: Only these kinds of document: `one`, `join`, `insert`, `return` or `works`. They come equally
+            often, unless each has its share, as `one=0.6`.
         reorder: Makes documents like PAN 2026's instead, of long sentences in a new order.
         encoder: The sentence encoder by whose similarities `reorder` orders them.
         seed: The same seed and corpus give the same documents.
         device: Where that encoder runs.
     """
-    if unknown := [kind for kind in kinds if kind not in KINDS]:
-        raise UsageError(f"'{unknown[0]}' is not a kind of document. {suggestion(unknown[0], KINDS)}")
+    shares = _shares(kinds)
     if reorder and (unit != "sentence" or kinds):
         raise UsageError("--reorder needs --unit sentence, and has no kinds.")
-    shares = dict.fromkeys(kinds, 1.0) or KINDS
     with new_folder(Path(output)) as folder:
         sources, labelled = _read([corpus] if isinstance(corpus, str | os.PathLike) else corpus, unit, seed)
         vectors = None
         if reorder:
             sources = _long_sentences(sources)
             vectors = _vectors(sources, str(encoder), device)
-        pools = _pools(sources)
+        machines, people = ([source for source in sources if source.machine == wanted] for wanted in (True, False))
+        pools = _pools(people)
         written = {}
         for level in [difficulty] if difficulty else LEVELS:
             for split in SPLITS:
                 count = documents if split == "train" else max(1, round(_VALIDATION_SHARE * documents))
                 made: list[Composed] = []
-                for genre, own in pools[split].items():
+                for genre, of_genre in pools[split].items():
                     generator = np.random.default_rng(derive(seed, level, split, genre))
-                    made += islice(_from_pools(own, shares, level, vectors, count, generator), count)
+                    made += islice(_from_pools(of_genre, shares, level, vectors, count, generator), count)
                 if not reorder:
                     generator = np.random.default_rng(derive(seed, level, split))
                     made += islice(_from_labelled(labelled[split], shares, count, generator), count)
+                    generator = np.random.default_rng(derive(seed, level, split, "machine"))
+                    sides = [[source for source in side if source.split == split] for side in (machines, people)]
+                    found = takeovers(sides[0], sides[1], generator)
+                    made += (Composed(parts, near.genre, kind, near.fold) for parts, kind, near in islice(found, count))
                 _write(folder / level / split, made)
                 written[f"{level}/{split}"] = len(made)
-                has_change = any(document.kind != "one" for document in made) or set(shares) == {"one"}
+                has_change = any(document.kind not in _ONE_AUTHOR for document in made) or set(shares) <= _ONE_AUTHOR
                 if (pools[split] or labelled[split]) and split == "train" and not (made and has_change):
                     raise SpanscoreError(
                         "The corpus needs texts of two lines or more, by two authors or more in one genre."
                     )
     return written
+
+
+def _shares(kinds: Sequence[str]) -> Mapping[str, float]:
+    shares = {}
+    for kind, _, share in (text.partition("=") for text in kinds):
+        if kind not in KINDS:
+            raise UsageError(f"'{kind}' is not a kind of document. {suggestion(kind, KINDS)}")
+        shares[kind] = number(share or "1") or 0.0
+        if not 0 < shares[kind] < math.inf:
+            raise UsageError(f"The share of '{kind}' must be a number above 0, not '{share}'.")
+    return shares or KINDS
 
 
 def _read(corpora: Sequence[StrPath], unit: str, seed: int) -> tuple[list[Source], dict[str, list[Document]]]:
@@ -111,7 +130,7 @@ def _read(corpora: Sequence[StrPath], unit: str, seed: int) -> tuple[list[Source
     labelled: dict[str, list[Document]] = {split: [] for split in SPLITS}
     for corpus in corpora:
         with open_source(corpus) as entries:
-            if splits := {own.split or "train" for own in survey(entries, corpus, TRUTH)}:
+            if splits := {found.split or "train" for found in survey(entries, corpus, TRUTH)}:
                 for split in splits & set(SPLITS):
                     labelled[split] += read_corpus(entries, corpus, split=split, level=None)
             else:
@@ -145,8 +164,8 @@ def _pools(sources: Sequence[Source]) -> dict[str, dict[str, list[Pool]]]:
     for source in sources:
         groups[str(source.split), source.genre, source.fold].append(source)
     pools: dict[str, dict[str, list[Pool]]] = {split: {} for split in SPLITS}
-    for (split, genre, _), own in sorted(groups.items()):
-        pools[split].setdefault(genre, []).append(Pool(own))
+    for (split, genre, _), texts in sorted(groups.items()):
+        pools[split].setdefault(genre, []).append(Pool(texts))
     return pools
 
 
@@ -163,7 +182,7 @@ def _from_pools(
     generator: np.random.Generator,
 ) -> Iterator[Composed]:
     """Documents of one genre. Every text opens one before any opens a second."""
-    texts = [(pool, number) for pool in pools for number in range(len(pool.sources))]
+    texts = [(pool, place) for pool in pools for place in range(len(pool.sources))]
     order = np.concatenate([generator.permutation(len(texts)) for _ in range(_TRIES * count // len(texts) + 1)])
     for pool, first in (texts[place] for place in order):
         if vectors is None:
@@ -195,7 +214,7 @@ def _from_labelled(
 
 
 def _write(folder: Path, documents: Sequence[Composed]) -> None:
-    for number, document in enumerate(documents, 1):
+    for problem, document in enumerate(documents, 1):
         lines = [(stretch.source, line) for stretch in document.stretches for line in stretch.lines]
         # As hashes, so that the documents can be shared without the authors' names.
         sources = [
@@ -207,5 +226,5 @@ def _write(folder: Path, documents: Sequence[Composed]) -> None:
             "changes": [int(a.author != b.author) for (a, _), (b, _) in pairwise(lines)],
             "origin": {"genre": document.genre, "kind": document.kind, "fold": document.fold, "sources": sources},
         }
-        write_text(folder / PROBLEM.name(str(number)), "\n".join(line for _, line in lines), durable=False)
-        write_text(folder / TRUTH.name(str(number)), json.dumps(truth) + "\n", durable=False)
+        write_text(folder / PROBLEM.name(str(problem)), "\n".join(line for _, line in lines), durable=False)
+        write_text(folder / TRUTH.name(str(problem)), json.dumps(truth) + "\n", durable=False)

@@ -9,8 +9,8 @@ import numpy as np
 
 from authorship.compose.corpus import Source
 
-# The share of each kind among the documents. `works`, two works by one author, is made only on request.
-KINDS = {"one": 0.4, "join": 0.35, "insert": 0.15, "return": 0.1, "works": 0.0}
+# The share of each kind among the documents. `works` joins two works of one author, as a thesis joins its chapters.
+KINDS = {"one": 0.33, "join": 0.35, "insert": 0.08, "return": 0.06, "works": 0.18}
 # The second author's text is one of so many that are nearest in subject. None is any.
 NEAREST = {"easy": None, "medium": 40, "hard": 8}
 # In a small corpus, those would be all of its texts. So they are at most this share.
@@ -36,10 +36,7 @@ class Pool:
 
     @cached_property
     def _subjects(self) -> Any:
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
-        texts = [" ".join(source.paragraphs) for source in self.sources]
-        return TfidfVectorizer(sublinear_tf=True, token_pattern=r"\S*\w\S*|\S").fit_transform(texts)
+        return subjects_of(self.sources)
 
     def _partner(self, first: int, allowed: Any, level: str, generator: np.random.Generator) -> Source | None:
         candidates = np.flatnonzero(allowed)
@@ -55,32 +52,46 @@ class Pool:
         """A document of `kind` that opens with the source number `first`, or None if the texts do not allow one."""
         source = self.sources[first]
         share = generator.uniform(0.25, 0.8) if generator.random() < _SHORTENED_SHARE else 1.0
-        own = _a_part(source.paragraphs, share, generator)
-        if len(own) < 2:
+        lines = _a_part(source.paragraphs, share, generator)
+        if len(lines) < 2:
             return None
         if kind == "one":
-            return [Stretch(source, own)]
+            return [Stretch(source, lines)]
         same_author = self._authors == source.author
         allowed = same_author & (self._works != source.work) if kind == "works" else ~same_author
         if (partner := self._partner(first, allowed, level, generator)) is None:
             return None
         other = _a_part(partner.paragraphs, share, generator)
         if kind in ("join", "works"):
-            place = generator.uniform(0.25, 0.75)
-            return [Stretch(source, own[: _line_at(own, place)]), Stretch(partner, other[_line_at(other, place) :])]
+            return joined(Stretch(source, lines), Stretch(partner, other), generator)
         if kind == "insert":
-            size, before = int(generator.integers(1, 3)), int(generator.integers(0, len(own) + 1))
+            size, before = int(generator.integers(1, 3)), int(generator.integers(0, len(lines) + 1))
             start = int(generator.integers(0, max(len(other) - size, 0) + 1))
-            parts = [(source, own[:before]), (partner, other[start : start + size]), (source, own[before:])]
+            parts = [(source, lines[:before]), (partner, other[start : start + size]), (source, lines[before:])]
             # The passage may also open or close the text, as another's introduction or conclusion does.
             return [Stretch(*part) for part in parts if part[1]]
         low, high = generator.uniform(0.2, 0.4), generator.uniform(0.6, 0.8)
         middle = other[_line_at(other, low) : max(_line_at(other, high), _line_at(other, low) + 1)]
         return [
-            Stretch(source, own[: _line_at(own, low)]),
+            Stretch(source, lines[: _line_at(lines, low)]),
             Stretch(partner, middle),
-            Stretch(source, own[_line_at(own, high) :]),
+            Stretch(source, lines[_line_at(lines, high) :]),
         ]
+
+
+def subjects_of(sources: Sequence[Source]) -> Any:
+    """A sparse unit vector for each text, whose products say how near their subjects are."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    texts = [" ".join(source.paragraphs) for source in sources]
+    return TfidfVectorizer(sublinear_tf=True, token_pattern=r"\S*\w\S*|\S").fit_transform(texts)
+
+
+def joined(first: Stretch, second: Stretch, generator: np.random.Generator) -> list[Stretch]:
+    """The start of one text, and the other from the same place on."""
+    place = generator.uniform(0.25, 0.75)
+    start, rest = first.lines[: _line_at(first.lines, place)], second.lines[_line_at(second.lines, place) :]
+    return [Stretch(first.source, start), Stretch(second.source, rest)]
 
 
 def _a_part(lines: Sequence[str], share: float, generator: np.random.Generator) -> Sequence[str]:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evaluator.pan.corpus import Document, runs
-from evaluator.pan.repeats import BOILERPLATE_DOCUMENTS
 from authorship.compose.corpus import Source
 from authorship.compose.joins import Stretch
+from evaluator.pan.corpus import Document, runs
+from evaluator.pan.repeats import BOILERPLATE_DOCUMENTS
 
 
 def sampled_document(

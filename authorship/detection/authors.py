@@ -8,10 +8,10 @@ import numpy as np
 
 from authorship.detection.habits import differing_habits
 from authorship.detection.known import KnownWriting, words_in
-from authorship.detection.language import language_of
 from authorship.detection.methods import Method
 from authorship.passages.segmenting import Findings
 from authorship.reading.files import failing_by_name
+from authorship.reading.language import language_of
 from authorship.reading.sentences import sentences_of
 from authorship.reading.text import Block, Text
 
@@ -25,7 +25,7 @@ _SUSPECTS = 3
 _HABIT_LINES = 40
 
 
-def units_of(text: Text, unit: str) -> list[Block]:
+def blocks_of(text: Text, unit: str) -> list[Block]:
     """The paragraphs or the sentences of the prose."""
     with failing_by_name(text.file):
         return list(sentences_of(text)) if unit == "sentence" else text.paragraphs
@@ -34,7 +34,7 @@ def units_of(text: Text, unit: str) -> list[Block]:
 def find_authors(
     texts: Sequence[tuple[Text, list[Block]]], unit: str, method: Method, known: KnownWriting | None = None
 ) -> list[dict[str, Any]]:
-    """A result for each of `texts`, which come with their `units_of`."""
+    """A result for each of `texts`, which come with their `blocks_of`."""
     results = [_without_a_verdict(text, unit, method) for text, _ in texts]
     readable = [n for n, own in enumerate(results) if own["language"] and own["verdict"] != OTHER_LANGUAGE]
     judged = [number for number in readable if len(texts[number][1]) > 1]

@@ -2,19 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from authorship.passages.detector import tail_probability
+from authorship.reading.language import languages_of
 from evaluator.metrics import Floats
 from evaluator.pan.corpus import Document, runs
+from evaluator.pan.held_out import unseen
 from evaluator.pan.probabilities import THRESHOLD
-from authorship.passages.detector import tail_probability
+from evaluator.pan.splits import Split
 from spanscore.errors import SpanscoreError
-from spanscore.io.files import read_json
+from spanscore.io.files import read_json, write_json
 from spanscore.store.manifest import Manifest
+from spanscore.store.seen import Seen
+from spanscore.training.stages import Stage, Training
 
 CALIBRATION = "calibration.json"
 # The probability of a change at each boundary of some documents.
@@ -129,3 +135,30 @@ def changes_from(scores: Floats, p: Floats, false_alarms: float) -> list[int]:
         np.sort(p)[adjusted <= rate].max() for rate in (false_alarms, max(false_alarms, _FALSE_DISCOVERIES))
     )
     return [int(value) for value in (p <= sure) | ((p <= likely) & (scores > THRESHOLD))]
+
+
+class CalibrationStage(Stage):
+    """Adds a calibration to a model of encoders.
+
+    Args:
+        training: The model's training.
+        judge: Gives the finished model's scorer of lone pairs, and what its members have seen.
+    """
+
+    name = "calibration"
+
+    def __init__(self, training: Training[Any, Split], judge: Callable[[], tuple[Scorer, Seen]]) -> None:
+        self.training = training
+        self.judge = judge
+
+    def run(self) -> None:
+        workspace, split, (score, seen) = self.training.workspace, self.training.data, self.judge()
+        # The model knows seen documents by heart, and so would seem to raise fewer false alarms than it does.
+        held_out = unseen(split.all_held_out, seen) or split.all_held_out
+        calibration = Calibration.fit(held_out, split.all_training, score, self.training.recipe.false_alarms)
+        languages = languages_of([document.paragraphs for document in split.all_training])
+        with workspace.editing(completes=self.name) as manifest:
+            described = replace(calibration, stacked=manifest.stacker is not None, languages=languages)
+            write_json(workspace.folder / CALIBRATION, asdict(described))
+            manifest.calibration = CALIBRATION
+            manifest.list_files(workspace.folder, CALIBRATION)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from authorship.detection.language import language_of
 from authorship.detection.methods import Method, Passages
 from authorship.passages.detector import KNOWN_TOKENS
 from authorship.passages.segmenting import compare_with_known
+from authorship.reading.language import language_of
 from authorship.reading.text import Block, Text
 from spanscore.errors import SpanscoreError, UsageError
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evaluator.pan.corpus import runs
-from evaluator.pan.probabilities import THRESHOLD
 from authorship.detection.calibration import Calibration, Scorer, changes_from, distances, each, linked, simes
 from authorship.passages.detector import Detector
 from authorship.passages.segmenting import Findings, find_changes
+from evaluator.pan.corpus import runs
+from evaluator.pan.probabilities import THRESHOLD
 
 # Texts of two lines or more.
 Lines = Sequence[Sequence[str]]

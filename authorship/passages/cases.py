@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator.pan.corpus import Document, runs
 from authorship.compose.corpus import FOLDS
 from authorship.passages.comparisons import Comparison
 from authorship.passages.detector import KNOWN_TOKENS, two_sides
 from authorship.passages.hypotheses import SCALES, Hypotheses, hypotheses_of
 from authorship.passages.terms import Counts, Vocabulary
+from evaluator.pan.corpus import Document, runs
 from spanscore.seeding import derive
 
 # The vocabulary is fitted on so many paragraphs at most.

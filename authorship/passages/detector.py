@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator.metrics import Floats
 from authorship.passages.comparisons import Comparison, Table, habit_measures, membership, similarity_measures
 from authorship.passages.genres import Genres, profile_of
 from authorship.passages.hypotheses import SCALES, Hypotheses, hypotheses_of
 from authorship.passages.terms import Counts, Vocabulary
+from evaluator.metrics import Floats
 
 # The two questions that comparisons answer: is there a change within one text, and is a text unlike known writing?
 WITHIN, KNOWN = "within", "known"

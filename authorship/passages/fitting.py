@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from evaluator.metrics import Floats
 from authorship.passages.cases import Case, Corpus, Text
 from authorship.passages.comparisons import HABIT_MEASURES, Table
 from authorship.passages.detector import (
@@ -27,7 +26,8 @@ from authorship.passages.detector import (
 )
 from authorship.passages.genres import fit_genres, profile_of
 from authorship.passages.hypotheses import SCALES
-from pan24.recipe import Recipe
+from authorship.passages.recipe import DetectorRecipe
+from evaluator.metrics import Floats
 from spanscore.errors import SpanscoreError
 from spanscore.io.progress import Progress
 from spanscore.seeding import derive
@@ -75,7 +75,7 @@ def _new_layers(shapes: dict[str, tuple[int, int]]) -> Tensors:
 
 
 def _optimise(
-    weights: Tensors, rows: Any, batch: int, loss: Callable[[Any], torch.Tensor], recipe: Recipe
+    weights: Tensors, rows: Any, batch: int, loss: Callable[[Any], torch.Tensor], recipe: DetectorRecipe
 ) -> dict[str, Table]:
     """Minimise the mean `loss` of batches of `rows`, and return the weights."""
     # The habits' many weights each have little evidence, so they move slowly and are held near 0.
@@ -97,7 +97,9 @@ def _optimise(
     return {name: tensor.detach().numpy() for name, tensor in weights.items()}
 
 
-def _fit_pairs(question: str, pairs: Pairs, rows: Any, scaling: dict[str, Table], recipe: Recipe) -> dict[str, Table]:
+def _fit_pairs(
+    question: str, pairs: Pairs, rows: Any, scaling: dict[str, Table], recipe: DetectorRecipe
+) -> dict[str, Table]:
     """The weights of `pair_logits` and of the habits, from the `rows` of `pairs`."""
     measures = torch.from_numpy(standardised(scaling, question, pairs.similarities))
     labels, centre = (
@@ -117,7 +119,9 @@ def _fit_pairs(question: str, pairs: Pairs, rows: Any, scaling: dict[str, Table]
     return fitted | scaling
 
 
-def _pair_models(question: str, pairs: Pairs, recipe: Recipe) -> tuple[dict[int, dict[str, Table]], dict[str, Table]]:
+def _pair_models(
+    question: str, pairs: Pairs, recipe: DetectorRecipe
+) -> tuple[dict[int, dict[str, Table]], dict[str, Table]]:
     """For each fold, the weights that were trained without it, and the mean of them all as one wider network."""
     scaling = {f"{question}.centre": pairs.similarities.mean(0), f"{question}.spread": pairs.similarities.std(0) + 1e-3}
     folds = {
@@ -184,7 +188,7 @@ def _right_hypotheses(text: Text) -> list[bool]:
     return [own == text.changes if text.changes in changes else set(own) <= set(text.changes) for own in changes]
 
 
-def fit_texts(batches: TextBatches, rows: Any, recipe: Recipe) -> dict[str, Table]:
+def fit_texts(batches: TextBatches, rows: Any, recipe: DetectorRecipe) -> dict[str, Table]:
     """The weights of `hypothesis_logits`, from the texts `rows`."""
     width = recipe.detector_width
     shapes = {"comparison": (batches.inputs[0].shape[1], width)}
@@ -233,7 +237,7 @@ def _two_authors(detector: Detector, corpus: Corpus, scores: Floats) -> dict[str
     return {str(band): _kept(np.log(by_band[band])) for band in sorted(by_band)}
 
 
-def _fit_known(corpus: Corpus, recipe: Recipe) -> tuple[dict[str, Table], dict[str, list[float]]] | None:
+def _fit_known(corpus: Corpus, recipe: DetectorRecipe) -> tuple[dict[str, Table], dict[str, list[float]]] | None:
     """The weights for known writing and the held-out scores of one author, unless too few authors have two works."""
     generator = np.random.default_rng(derive(recipe.seed, "known"))
     pairs = Pairs.of(corpus.known_cases(min(recipe.detector_known_cases, len(corpus.texts)), generator))
@@ -248,7 +252,7 @@ def _fit_known(corpus: Corpus, recipe: Recipe) -> tuple[dict[str, Table], dict[s
     return weights, _by_genre(scores[~pairs.two_authors], pairs.genres[~pairs.two_authors])
 
 
-def fit_detector(corpus: Corpus, recipe: Recipe, languages: list[str]) -> Detector:
+def fit_detector(corpus: Corpus, recipe: DetectorRecipe, languages: list[str]) -> Detector:
     """Train a detector on `corpus`, whose texts are in `languages`."""
     texts = corpus.texts
     folds, genres = np.array([text.fold for text in texts]), np.array([text.genre for text in texts])

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from evaluator.pan.corpus import Document
 from authorship.passages.segmenting import Findings
+from evaluator.pan.corpus import Document
 
 # A composed text counts from this many words on.
 FEWEST_WORDS = 300
 # What it means that a change is found, by the kind of composed document.
 _NAMES = {"one": "false alarms", "join": "joins found", "insert": "inserts found", "return": "returns found"}
 _NAMES |= {"works": "two works taken for two authors", "several": "found", "reordered": "found"}
+_NAMES |= {"takeover": "takeovers found", "machine": "false alarms in a language model's text"}
 EXACT = "exact place"
 
 

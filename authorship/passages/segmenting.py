@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator.metrics import Floats
 from authorship.passages.detector import KNOWN, WITHIN, Detector, Evidence
 from authorship.passages.terms import Counts
+from evaluator.metrics import Floats
 
 # A shorter stretch, in tokens, is not searched for further changes.
 _SHORTEST_STRETCH = 120

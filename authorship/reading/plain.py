@@ -107,6 +107,11 @@ def _paragraphs(lines: Sequence[Line], width: float | None) -> Iterator[list[Lin
         yield joined
 
 
+def is_wrapped(content: str) -> bool:
+    """Whether the lines of `content` are broken at a width, and not only where paragraphs end."""
+    return _wrap_width(list(_lines(content))) is not None
+
+
 def plain_blocks(content: str) -> list[Block]:
     """The blocks of `content`, with their places in it. A form feed starts a page."""
     lines = list(_lines(content))

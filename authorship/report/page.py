@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluator.report import pages
-from authorship.report import wording
 from authorship.detection.authors import NOTE
+from authorship.report import wording
 from authorship.report.wording import Result
+from evaluator.report import pages
 
 
 class Piece(NamedTuple):
@@ -88,4 +88,12 @@ def page(results: Sequence[Result]) -> str:
         if "error" not in result
     ]
     errors = [result["error"] for result in results if "error" in result]
-    return pages.render("authors", "Changes of author", note=NOTE, documents=documents, errors=errors, bar=pages.bar)
+    return pages.render(
+        "authors",
+        "Changes of author",
+        package="authorship.report",
+        note=NOTE,
+        documents=documents,
+        errors=errors,
+        bar=pages.bar,
+    )

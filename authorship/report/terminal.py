@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from authorship.report import wording
 from authorship.detection.authors import NOTE, ONE, SEVERAL
+from authorship.report import wording
 
 _COLOURS = ("cyan", "yellow", "green", "magenta", "blue", "red")
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from accelerate import Accelerator
 
 from benchmarks.speed.peers import Job
@@ -31,7 +30,7 @@ from spanscore.store.tensors import read_tensors
 from spanscore.training import int8 as int8_training
 from spanscore.training import jobs
 from spanscore.training.loop import Fitting
-from uspppm.layouts import Items, Layout
+from uspppm.layouts import Items, Label, Layout
 from uspppm.recipe import Recipe as PatentRecipe
 
 HEAD = "head.safetensors"
@@ -108,7 +107,7 @@ def patents(job: Job) -> Job:
 
     if "labels" in job:
         labels = dict(zip(keys, job["labels"], strict=True))
-        return _train(model, lambda: layout().for_training(np.array([labels[key] for key in sorted(labels)]), 0))
+        return _train(model, lambda: layout().for_training([Label(labels[key]) for key in sorted(labels)], 0))
     started = time.perf_counter()
     examples = list(layout().for_prediction(1))
     score(model, examples, len(set(keys)))

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise
 
 from evaluator.pan.documents import DocumentReader, Origin, read_answer, require_agreement
 from evaluator.pan.layout import PROBLEM, TRUTH, find, partner
@@ -78,14 +78,14 @@ def corpus_hash(documents: Sequence[Document]) -> str:
 def document_units(documents: Iterable[Sequence[str]]) -> list[Unit]:
     """How a model's record of what it has seen knows each document, given as its lines.
 
-    Case, spaces and punctuation are ignored, so a document is recognised however it was saved or cut into lines.
-    Its pieces are what carries a label: its pairs of neighbours, in either order. Stored models depend on these
-    hashes: never change them.
+    Case, spaces and punctuation are ignored. Records that hold no sentences know a document by its pairs of
+    neighbours, in either order. Stored models depend on these hashes: never change them.
     """
-    bare = [tuple(_NOT_A_LETTER.sub("", line.casefold()) or line for line in document) for document in documents]
+    texts = list(documents)
+    bare = [tuple(_NOT_A_LETTER.sub("", line.casefold()) or line for line in lines) for lines in texts]
     pairs = {lines: {hash_of("\n".join(sorted(pair))) for pair in pairwise(lines)} for lines in bare}
-    uses = Counter(pair for own in pairs.values() for pair in own)
+    uses = Counter(chain.from_iterable(pairs.values()))
     return [
-        Unit(hash_of("".join(lines)), frozenset(pair for pair in pairs[lines] if uses[pair] < _BOILERPLATE_USES))
-        for lines in bare
+        Unit(hash_of("".join(lines)), frozenset(p for p in pairs[lines] if uses[p] < _BOILERPLATE_USES), text)
+        for lines, text in zip(bare, texts, strict=True)
     ]

@@ -141,6 +141,9 @@ def find(
         found = [c for c in found if c.split in (None, split.lower())]
         if not found:
             raise SpanscoreError(f"{source}: has no {kind.name('N')} of split '{split}', only of {', '.join(splits)}.")
+        # Files that lie beside a level's splits are not of the split that was asked for, if that has a folder.
+        with_a_folder = {c.level for c in found if c.split}
+        found = [c for c in found if c.split or c.level not in with_a_folder]
         if any(c.hint == split.lower() for c in found):
             found = [c for c in found if c.split or c.hint in (None, split.lower())]
         elif kind is not SOLUTION and (hints := [c.hint for c in found if c.hint and not c.split]):

@@ -16,6 +16,8 @@ from spanscore.io.sources import Entry, in_memory
 COLUMNS = ("level", "problem", "boundary", "probability", "threshold")
 # A boundary is a change where that is the likelier class, unless a model or the user has a better threshold.
 THRESHOLD = 0.5
+# People name a problem after its file, and not only by its N.
+_FILE_NAME = re.compile(r"^(?:truth-|solution-)?problem-(.+?)(?:\.txt|\.json)?$", re.IGNORECASE)
 
 
 class Prediction(NamedTuple):
@@ -47,23 +49,27 @@ def read_probabilities(source: Any) -> Probabilities:
     thresholds: dict[DocumentName, float] = {}
     for place, cells in table.rows:
         level, problem, where = cells.get("level", "").lower(), from_text(cells["problem"]), f"{table.where}, {place}"
-        own = found[level or None, problem]
+        problem = _FILE_NAME.sub(r"\1", problem)
+        by_boundary = found[level or None, problem]
         if level not in ("", *LEVELS):
             raise SpanscoreError(f"{where}: '{level}' is not one of the levels {', '.join(LEVELS)}.")
         if not re.fullmatch(r"[^/\\]+", problem):
             raise SpanscoreError(f"{where}: '{problem}' is not the N of a problem-N.txt.")
-        if not cells["boundary"].isdecimal() or int(cells["boundary"]) in own:
+        if not cells["boundary"].isdecimal() or int(cells["boundary"]) in by_boundary:
             raise SpanscoreError(f"{where}: the boundary '{cells['boundary']}' is not a new whole number.")
-        own[int(cells["boundary"])] = _share(cells, "probability", where)
+        by_boundary[int(cells["boundary"])] = _share(cells, "probability", where)
         threshold = _share(cells, "threshold", where) if "threshold" in cells else THRESHOLD
         if thresholds.setdefault((level or None, problem), threshold) != threshold:
             raise SpanscoreError(f"{where}: problem {problem} has another threshold in an earlier row.")
     if not found:
         raise SpanscoreError(f"{table.where}: has a header but no rows.")
-    for (_, problem), own in found.items():
-        if gaps := sorted(set(range(len(own))) - own.keys()):
+    for (_, problem), by_boundary in found.items():
+        if gaps := sorted(set(range(len(by_boundary))) - by_boundary.keys()):
             raise SpanscoreError(f"{table.where}: problem {problem} has no boundary {gaps[0]}. They count from 0.")
-    return {name: Prediction([own[place] for place in sorted(own)], thresholds[name]) for name, own in found.items()}
+    return {
+        name: Prediction([by_boundary[place] for place in sorted(by_boundary)], thresholds[name])
+        for name, by_boundary in found.items()
+    }
 
 
 def write_probabilities(path: Path, predictions: Mapping[DocumentName, Prediction]) -> None:

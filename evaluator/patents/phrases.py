@@ -35,7 +35,7 @@ class Row:
     """One row of a table.
 
     `place` is as "line 3", `key` is normalised, and `typed` has the phrases as they were given.
-    `rating` is the kind of relation that a rater chose, or "". Only training reads it.
+    `rating` is the kind of relation that a rater chose, or "". Only training reads it, and `fold`.
     """
 
     place: str
@@ -44,6 +44,7 @@ class Row:
     typed: tuple[str, ...]
     score: float | None
     rating: str = ""
+    fold: str | None = None
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def parse(where: str, table: Iterable[tuple[str, Mapping[str, str]]], *, bounded
             faults.append(str(error))
         else:
             typed = tuple(cells[name] for name in PHRASE_COLUMNS if name in cells)
-            rows.append(Row(place, id_, key, typed, score, cells.get("rating", "").strip().lower()))
+            rows.append(Row(place, id_, key, typed, score, cells.get("rating", "").lower(), cells.get("fold")))
     if faults:
         raise SpanscoreError(f"{where}: {counted(len(faults), 'bad row')}:{bullets(faults)}")
     if not rows:
@@ -133,7 +134,7 @@ def read_phrases(source: Any, *, labelled: bool, preferred: str | None = None) -
         preferred: The table to take from a folder. By default `train.csv` if `labelled`, and else `test.csv`.
     """
     required = ["anchor", "target", "score"] if labelled else ["anchor", "target"]
-    optional = ["context", "id", "rating"] if labelled else ["context", "id"]
+    optional = ["context", "id", "rating", "fold"] if labelled else ["context", "id"]
     table = read_table(source, preferred or ("train.csv" if labelled else "test.csv"), required, optional)
     wanted = [name for name in required + optional if name in table.columns]
     if "context" not in wanted:
@@ -158,7 +159,7 @@ def anchor_units(keys: Iterable[Key]) -> dict[str, Unit]:
     pairs = defaultdict(set)
     for anchor, target, _ in keys:
         pairs[anchor].add(hash_of("\n".join(sorted(map(_words, (anchor, target))))))
-    return {anchor: Unit(hash_of(_words(anchor)), frozenset(own)) for anchor, own in pairs.items()}
+    return {anchor: Unit(hash_of(_words(anchor)), frozenset(pieces)) for anchor, pieces in pairs.items()}
 
 
 def _words(phrase: str) -> str:

@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 
 SUBMISSION = "submission.csv"
 _NO_PREDICTION = re.compile(
-    r"|id|anchor(_number)?|context|rating|k?fold(_?id)?|row|index|level_0|unnamed: \d+|truth|labels?|(y_)?true|gold"
+    r"(\.\d+)?|id|anchor(_number)?|context|rating|k?fold(_?id)?|row|index|level_0|unnamed: \d+"
+    r"|truth|labels?|(y_)?true|gold"
 )
 
 
@@ -76,7 +77,7 @@ def _prediction_column(table: Table, rows: Sequence[Mapping[str, str]], names: S
                 columns[name] = values
     copies = [name for name, values in columns.items() if _follows_from(labels, values)]
     candidates = [name for name in columns if name not in copies]
-    if len(candidates) == 1 and table.columns.count(candidates[0]) == 1:
+    if len(candidates) == 1:
         return candidates[0]
     if candidates:
         raise SpanscoreError(

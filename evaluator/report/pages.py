@@ -48,11 +48,11 @@ def heat(counts: Floats) -> list[Shaded]:
     return [Shaded("heat", f"{count:,.0f}", count / max(counts.sum(), 1)) for count in counts]
 
 
-def render(template: str, title: str, **values: object) -> str:
-    """The page of the template of that name, filled with `values`."""
+def render(template: str, title: str, *, package: str = "evaluator.report", **values: object) -> str:
+    """The page of the template of that name in `package`, filled with `values`. It may extend the templates here."""
     import jinja2
 
-    loader = jinja2.PackageLoader(__package__, "")
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(name, "") for name in (package, "evaluator.report")])
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return pages.get_template(f"{template}.html").render(title=title, **values) + "\n"
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch.nn.functional import cross_entropy
 
-from evaluator.metrics import macro_f1
 from evaluator.pan.corpus import Document
+from evaluator.pan.probabilities import Prediction
 from pan24.recipe import Recipe
 from pan24.stacker import crf
 from pan24.stacker.features import Features, rows_of
@@ -64,8 +64,8 @@ def _loss(network: Network, features: Features, path: torch.Tensor, levels: torc
 
 def fit_mixing(
     stacker: Stacker, reading: Reading, inputs: torch.Tensor, documents: Sequence[Document], recipe: Recipe
-) -> dict[str, float | None]:
-    """Fit each level's mixing weights and threshold, and return each level's cross-validated macro-F1.
+) -> list[Prediction]:
+    """Fit each level's mixing weights and threshold, and return a cross-validated prediction of each document.
 
     Args:
         stacker: Its present mixing weights are the centre of their prior, and are replaced.
@@ -80,33 +80,29 @@ def fit_mixing(
     first_evidence = stacker.evidence(reading, stacker.without_deferred(inputs))
 
     def fit(target: Stacker, number: int, places: torch.Tensor) -> None:
-        own_path, own = path[rows_of(reading.lengths, places)], evidence[number].of(places)
-        target.mixing[number] = fit_weights(own, own_path, unfitted.mixing[number], recipe.stacker_prior)
-        target.thresholds[number] = best_threshold(own.probabilities(target.mixing[number]).numpy())
+        true_path, tables = path[rows_of(reading.lengths, places)], evidence[number].of(places)
+        target.mixing[number] = fit_weights(tables, true_path, unfitted.mixing[number], recipe.stacker_prior)
+        target.thresholds[number] = best_threshold(tables.probabilities(target.mixing[number]).numpy())
         if target.deferred:
             first, centre = first_evidence[number].of(places), unfitted.first_mixing[number]
-            target.first_mixing[number] = fit_weights(first, own_path, centre, recipe.stacker_prior)
+            target.first_mixing[number] = fit_weights(first, true_path, centre, recipe.stacker_prior)
 
-    called = torch.zeros(len(path), dtype=torch.bool)
+    probabilities = torch.zeros(len(path), dtype=torch.float64)
+    thresholds = torch.zeros(len(documents), dtype=torch.float64)
     for number, level in enumerate(stacker.levels):
-        if not len(own := _places_of(level, levels)):
+        if not len(places := _places_of(level, levels)):
             continue
-        fit(stacker, number, own)
-        folds, trial = torch.arange(len(own)) % recipe.stacker_folds, copy.deepcopy(unfitted)
+        fit(stacker, number, places)
+        folds, trial = torch.arange(len(places)) % recipe.stacker_folds, copy.deepcopy(unfitted)
         for fold in folds.unique():
-            if len(fitted := own[folds != fold]):
+            if len(fitted := places[folds != fold]):
                 fit(trial, number, fitted)
-            tested = own[folds == fold]
+            tested = places[folds == fold]
             rows = rows_of(reading.lengths, tested)
-            probabilities, _ = trial.judge(reading.of(tested), inputs[rows], [level] * len(tested))
-            called[rows] = probabilities > trial.thresholds[number]
-
-    scores = {}
-    for level in sorted(set(given), key=str):
-        own = _places_of(level, given)
-        rows = rows_of(reading.lengths, own)
-        scores[level or "all"] = macro_f1(path[rows, 0].numpy(), called[rows].numpy()) if len(own) > 1 else None
-    return scores
+            probabilities[rows] = trial.judge(reading.of(tested), inputs[rows], [level] * len(tested))[0].double()
+            thresholds[tested] = trial.thresholds[number]
+    by_document = probabilities.split(reading.lengths.tolist())
+    return [Prediction(p.tolist(), threshold) for p, threshold in zip(by_document, thresholds.tolist(), strict=True)]
 
 
 def _places_of(level: str | None, levels: Sequence[str | None]) -> torch.Tensor:

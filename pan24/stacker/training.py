@@ -2,18 +2,29 @@
 
 import copy
 import logging
+import shutil
 import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
 from evaluator.pan.corpus import Document, corpus_hash
-from pan24.jobs import LevelJob, held_out_scores, seen_in_training, units_of, unseen
-from pan24.model import Model
-from pan24.recipe import STACKER_KEYS, TASK, Recipe
+from evaluator.pan.held_out import (
+    HELD_OUT_TABLE,
+    f1_by_level,
+    held_out_scores,
+    seen_in_training,
+    units_of,
+    unseen,
+    write_held_out,
+)
+from evaluator.pan.probabilities import Prediction
+from evaluator.pan.splits import Split
+from pan24.recipe import STACKER_KEYS, Recipe
+from pan24.stacker.cascade import Cascade
 from pan24.stacker.features import describe, inverse_document_frequencies, rows_of
 from pan24.stacker.fitting import fit_mixing, fit_networks
 from pan24.stacker.model import Stacker
@@ -25,14 +36,13 @@ from spanscore.hardware.devices import origin
 from spanscore.inference.embedding import Embedder
 from spanscore.inference.runtime import Runtime
 from spanscore.io.files import content_hash
-from spanscore.store import format1
+from spanscore.plan import Plan, StackerInputs
 from spanscore.store.folders import open_model, read_manifest
-from spanscore.store.manifest import ANCESTORS, MANIFEST, Manifest, StackerRecord, legs_of
+from spanscore.store.manifest import ANCESTORS, MANIFEST, Manifest, StackerRecord, runs_in
 from spanscore.store.seen import HELD_OUT, TRAINED_ON, Seen, seen_by, trained_on
 from spanscore.store.tensors import read_tensors, write_tensors
-from spanscore.training.jobs import RunOptions
 from spanscore.training.pretrained import Pretrained
-from spanscore.training.workspace import Workspace
+from spanscore.training.stages import Stage, Training
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +67,7 @@ def inherited_stacker(parent: Path | None, recipe: Recipe) -> StoredStacker | No
     """The stacker that a model of `recipe` takes from its `parent`: the heaviest with the same settings."""
     if parent is None:
         return None
-    manifest, ours = open_model(parent, TASK), recipe.stored()
+    manifest, ours = open_model(parent, Recipe.task), recipe.stored()
     for model in sorted(manifest.models, key=lambda model: -model.weight_on(None)):
         theirs = Recipe.from_dict(model.recipe, str(parent / MANIFEST)).stored()
         if model.stacker and all(theirs[key] == ours[key] for key in _SETTINGS):
@@ -65,32 +75,43 @@ def inherited_stacker(parent: Path | None, recipe: Recipe) -> StoredStacker | No
     return None
 
 
-class StackerRun:
+class StackerStage(Stage):
     """Fits one model's stacker. A fine-tuned model keeps its parent's networks, which a few documents could not fit.
 
     Building it loads the topic encoder, so that a wrong one is found before the members' hours of training.
 
     Args:
-        workspace: The model folder.
-        recipe: The whole recipe.
-        job: The job of the recipe's own member, whose documents the stacker uses.
-        options: The run's device, parent and models to reuse.
+        training: The model's training.
+        documents: Those that its networks train on.
+        over_members: Puts a stacker over the trained members.
     """
 
-    def __init__(self, workspace: Workspace, recipe: Recipe, job: LevelJob, options: RunOptions) -> None:
-        self.workspace, self.recipe, self.options, self.runtime = workspace, recipe, options, Runtime(options.device)
-        self.training, self.held_out = [*job.training, *job.skipped], job.held_out
-        self.inherited = inherited_stacker(options.parent, recipe)
+    name = NAME
+    starts_early = True
+
+    def __init__(
+        self,
+        training: Training[Recipe, Split],
+        documents: Sequence[Document],
+        over_members: Callable[[LoadedStacker], Cascade],
+    ) -> None:
+        self.training = training
+        self.workspace = training.workspace
+        self.recipe = recipe = training.recipe
+        self.runtime = Runtime(training.options.device)
+        self.held_out = training.data.all_held_out
+        self.documents = documents
+        self.over_members = over_members
+        self.inherited = inherited_stacker(training.options.parent, recipe)
         if self.inherited:
             self.encoder = Pretrained.under(*self.inherited)
             self.networks_key = content_hash(self.inherited.manifest.weights_of(self.inherited.record))
         else:
             self.encoder = Pretrained.named(recipe.topic_encoder, recipe.topic_encoder_revision)
             settings = recipe.model_dump(include=set(_SETTINGS - {"topic_encoder"}), exclude_defaults=True)
-            documents = corpus_hash(self.training), [document.level for document in self.training]
-            self.networks_key = content_hash([sorted(settings.items()), recipe.seed, documents, self.encoder.identity])
-        self.encoder.require_outside(workspace.folder)
-        self.hashes = {"topic encoder": content_hash(self.encoder.base.hashes.values())}
+            data = corpus_hash(documents), [document.level for document in documents]
+            self.networks_key = content_hash([sorted(settings.items()), recipe.seed, data, self.encoder.identity])
+        self.encoder.require_outside(self.workspace.folder)
         with self.runtime.loading():
             self.topics = Embedder(
                 self.encoder.weights, self.encoder.config, self.encoder.tokenizer, recipe.topic_length
@@ -101,84 +122,83 @@ class StackerRun:
                 f"at most. Use --set topic_length={self.topics.window}."
             )
 
-    def fit_networks_only(self) -> None:
-        """Fit the networks and keep them for `add`.
+    def inputs(self) -> dict[str, str]:
+        hashes = {"topic encoder": content_hash(self.encoder.base.hashes.values())}
+        return hashes | ({"parent's stacker": self.networks_key} if self.inherited else {})
 
-        They need no member, so this can run beside the members' training.
-        """
+    def prepare(self) -> None:
+        """Fit the networks, which read no member."""
         with self.workspace.lock(NAME), self.runtime.loading():
             self._fitted_networks()
 
-    def add(self, model: Model) -> None:
-        """Finish the stacker over the trained members of `model`, and add it to the folder."""
+    def run(self) -> None:
         with self.workspace.lock(NAME), self.runtime.loading():
-            if self.workspace.has(NAME):
-                log.info("%s: already trained.", NAME)
+            if self.workspace.finished(NAME):
                 return
-            manifest = model.manifest
-            key = content_hash([self.networks_key, manifest.fingerprint(), corpus_hash(self.held_out)])
-            seen = (
-                seen_by(*self.inherited[:2], [self.inherited.record])
-                if self.inherited
-                else seen_in_training([d.paragraphs for d in self.training], self.held_out)
-            )
-            for member in manifest.members:
-                seen |= trained_on(model.folder, manifest, member)
+            manifest = read_manifest(self.workspace.folder, self.workspace.task)
+            inputs = StackerInputs(self.networks_key, corpus_hash(self.held_out))
+            key, seen = manifest.stacker_key(*inputs), self._seen(manifest)
+            source, staged = self._reusable(inputs, key), self.workspace.stage(NAME)
 
-            source = self._with_the_same_networks(manifest)
-            if source and self._has_the_same_mixing(source, manifest, key):
+            if source and source.record.key == key:
                 log.info("%s: taken from %s.", NAME, source.folder)
-                stacker, scores, training = source.load(), source.record.scores, source.record.training
-                if not source.record.seen_complete:
-                    scores = self._mix(self._unmixed(stacker), model, seen)
+                stacker, scores, record = source.load(), source.record.scores, source.record.training
+                table = source.folder / source.record.name / HELD_OUT_TABLE
+                if trained_on(*source) == seen and table.is_file():
+                    shutil.copyfile(table, staged / HELD_OUT_TABLE)
+                else:
+                    scores = self._mix(self._unmixed(stacker), manifest, seen, staged)
             else:
-                stacker, scores, training = self._fit(source, model, seen)
+                stacker, scores, record = self._fit(source, manifest, seen, staged)
 
-            staged = self.workspace.stage(NAME)
             save_stacker(stacker, self.topics, staged)
             seen.write(staged / TRAINED_ON)
             Seen.of(units_of(self.held_out)).write(staged / HELD_OUT)
-            record = StackerRecord(
+            finished = StackerRecord(
                 name=NAME,
                 networks_key=self.networks_key,
                 key=key,
                 base=self.encoder.base,
                 scores=scores,
-                training=training,
+                training=record,
                 seen_complete=seen.complete,
             )
-            self.workspace.add(record, staged, self.encoder)
+            self.workspace.add(finished, staged, self.encoder)
 
-    def _with_the_same_networks(self, own: Manifest) -> StoredStacker | None:
-        """A stacker of `--from` or `--reuse` with the networks that this run would fit."""
-        for folder in filter(None, [self.options.start_from, *self.options.reuse]):
-            manifest = read_manifest(folder, TASK)
-            for record in filter(None, (model.stacker for model in manifest.models)):
-                same_key = record.networks_key == self.networks_key
-                if same_key or format1.has_same_stacker_networks(manifest, self.recipe, own.data):
-                    return StoredStacker(folder, manifest, record)
-        return None
+    def _seen(self, manifest: Manifest) -> Seen:
+        """What its networks and the members have trained on."""
+        if self.inherited:
+            seen = seen_by(self.inherited.folder, self.inherited.manifest, [self.inherited.record])
+        else:
+            seen = seen_in_training(self.documents, self.held_out)
+        return seen | Seen.union(trained_on(self.workspace.folder, manifest, member) for member in manifest.members)
 
-    def _has_the_same_mixing(self, source: StoredStacker, own: Manifest, key: str) -> bool:
-        if source.manifest.fingerprint() != own.fingerprint() or source.record.key not in (key, None):
-            return False
-        theirs = source.load()
-        ours = self._unmixed(theirs)
-        return (theirs.inputs, theirs.limits) == (ours.inputs, ours.limits)
+    def _reusable(self, inputs: StackerInputs, key: str) -> StoredStacker | None:
+        """A stacker of `--from` or `--reuse` that has `key`, or else one that has the same networks."""
+        options, found = self.training.options, list[StoredStacker]()
+        for folder in filter(None, [options.start_from, *options.reuse]):
+            manifest = read_manifest(folder, self.workspace.task, Plan(self.recipe, self.training.hashes, (), inputs))
+            found += [StoredStacker(folder, manifest, model.stacker) for model in manifest.models if model.stacker]
+        same = [stored for stored in found if stored.record.networks_key == self.networks_key]
+        current = [stored for stored in same if not self.training.code.outdates(stored.record.training)]
+        if same and not current:
+            log.warning("%s: its twin lacks %s, so it is trained.", NAME, self.training.code.describe_edits())
+        return max(current, key=lambda stored: stored.record.key == key, default=None)
 
     def _fit(
-        self, source: StoredStacker | None, model: Model, seen: Seen
+        self, source: StoredStacker | None, manifest: Manifest, seen: Seen, staged: Path
     ) -> tuple[Stacker, dict[str, Any], dict[str, Any]]:
         """The stacker, its scores and its record of training. Its networks are the parent's, `source`'s or new."""
         stored = self.inherited or source
         networks, seconds = (stored.load(), 0.0) if stored else self._fitted_networks()
         stacker, started = self._unmixed(networks), time.monotonic()
-        scores = self._mix(stacker, model, seen)
-        training = {"seconds": round(seconds + time.monotonic() - started), **origin(self.runtime.device, 1)}
+        scores = self._mix(stacker, manifest, seen, staged)
+        record = {"seconds": round(seconds + time.monotonic() - started), "code": self.training.code.digest}
+        record |= origin(self.runtime.device, 1)
         # A parent's time belongs to the parent.
         if source and stored is source:
-            training = _with_earlier_legs(training, source.record.training)
-        return stacker, scores, training
+            record = _with_earlier_runs(record, source.record.training)
+        return stacker, scores, record
 
     def _unmixed(self, networks: Stacker) -> Stacker:
         """A stacker for this run's members, with the networks of another and the mixing that a fit starts from."""
@@ -189,9 +209,10 @@ class StackerRun:
 
     def _fitted_networks(self) -> tuple[Stacker, float]:
         work = self.workspace.work(NAME)
-        texts = [text for document in self.training for text in document.paragraphs]
-        stacker = Stacker(self.topics.size, sorted({d.level for d in self.training}, key=str), self.recipe)
-        path = work / f"networks-{self.networks_key[:16]}.safetensors"
+        texts = [text for document in self.documents for text in document.paragraphs]
+        stacker = Stacker(self.topics.size, sorted({d.level for d in self.documents}, key=str), self.recipe)
+        edits = f"-{self.training.code.digest}" if self.training.code.edited else ""
+        path = work / f"networks-{self.networks_key[:16]}{edits}.safetensors"
         if not path.exists():
             self.topics.model.to(self.runtime.device)
             topics, seconds = saved_topics(
@@ -199,34 +220,37 @@ class StackerRun:
             )
             started = time.monotonic()
             stacker.idf = inverse_document_frequencies(texts)
-            features = describe([document.paragraphs for document in self.training], topics, stacker.idf)
-            fit_networks(stacker, features, self.training, self.recipe)
+            features = describe([document.paragraphs for document in self.documents], topics, stacker.idf)
+            fit_networks(stacker, features, self.documents, self.recipe)
             write_tensors(path, stacker.state_dict(), str(seconds + time.monotonic() - started))
         weights, note = read_tensors(path)
         stacker.load_state_dict(weights)
         return stacker, float(note)
 
-    def _mix(self, stacker: Stacker, model: Model, seen: Seen) -> dict[str, Any]:
-        """Fit the mixing, and return the scores that the manifest records."""
+    def _mix(self, stacker: Stacker, manifest: Manifest, seen: Seen, staged: Path) -> dict[str, Any]:
+        """Fit the mixing, write the held-out predictions into `staged`, and return the scores for the manifest."""
         self.topics.model.to(self.runtime.device)
         scored = unseen(self.held_out, seen)
         # Documents that an ancestor has memorised would make the members look better than they are.
-        has_ancestor = any(role in model.manifest.data for role in ANCESTORS)
+        has_ancestor = any(role in manifest.data for role in ANCESTORS)
         fitted = scored if has_ancestor else self.held_out
         if not fitted and not (self.inherited and self.inherited.load().inputs == stacker.inputs):
             fitted = self.held_out  # with no mixing at all, the stacker would ignore the members
-        by_level = mix(LoadedStacker(stacker, self.topics), model, fitted, scored, self.recipe) if fitted else {}
-        chose = any(member.tuned_on_held_out for member in model.manifest.members)
+        cascade = self.over_members(LoadedStacker(stacker, self.topics))
+        predictions = mix(cascade, fitted, scored, self.recipe) if fitted else []
+        write_held_out(staged, scored, predictions)
+        by_level = f1_by_level(scored, predictions)
+        chose = any(member.tuned_on_held_out for member in manifest.members)
         scores = held_out_scores(
             mean_of(by_level), self.held_out, seen, "held-out training documents", chose_the_epoch=chose
         )
         return scores | {"by_level": by_level}
 
 
-def _with_earlier_legs(training: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
+def _with_earlier_runs(training: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
     """The record of `training` on networks from an `earlier` run, which may have had other hardware."""
-    legs = legs_of(earlier) + legs_of(training)
-    return training | {"seconds": earlier["seconds"] + training["seconds"], "legs": legs}
+    runs = runs_in(earlier) + runs_in(training)
+    return training | {"seconds": earlier["seconds"] + training["seconds"], "legs": runs}
 
 
 def mean_of(by_level: Mapping[str, float | None]) -> float | None:
@@ -235,27 +259,24 @@ def mean_of(by_level: Mapping[str, float | None]) -> float | None:
     return statistics.fmean(known) if known else None
 
 
-def mix(
-    loaded: LoadedStacker, model: Model, fitted: Sequence[Document], scored: Sequence[Document], recipe: Recipe
-) -> dict[str, float | None]:
-    """Fit a stacker's mixing to the members of `model`, and return each level's cross-validated macro-F1.
+def mix(cascade: Cascade, fitted: Sequence[Document], scored: Sequence[Document], recipe: Recipe) -> list[Prediction]:
+    """Fit a stacker's mixing to its members, and return its cross-validated predictions.
 
     Args:
-        loaded: The stacker.
-        model: The model that it belongs to.
+        cascade: The stacker, over its members.
         fitted: The held-out documents to fit it on.
-        scored: Those of them that the score may count.
+        scored: Those of them to predict, since a score may count them.
         recipe: The whole recipe.
     """
-    stacker, texts = loaded.stacker, [document.paragraphs for document in fitted]
-    reading, levels = loaded.read(texts), [document.level for document in fitted]
-    inputs = torch.from_numpy(model.stacker_inputs(model.manifest.members, loaded, reading, texts, levels))
+    stacker, texts = cascade.loaded.stacker, [document.paragraphs for document in fitted]
+    reading = cascade.loaded.read(texts)
+    inputs = torch.from_numpy(cascade.inputs(reading, texts, [document.level for document in fitted]))
     unfitted = copy.deepcopy(stacker)
-    by_level = fit_mixing(stacker, reading, inputs, fitted, recipe)
+    predictions = fit_mixing(stacker, reading, inputs, fitted, recipe)
     if len(scored) == len(fitted):
-        return by_level
+        return predictions
     if not scored:
-        return {}
+        return []
     names = {(document.level, document.problem) for document in scored}
     kept = torch.tensor([place for place, d in enumerate(fitted) if (d.level, d.problem) in names])
     return fit_mixing(unfitted, reading.of(kept), inputs[rows_of(reading.lengths, kept)], scored, recipe)

@@ -3,12 +3,10 @@
 import sys
 from pathlib import Path
 
-from pan24.auditing import audit
-from pan24.prediction import bundle
+from pan24.commands import bundle
 from pan24.recipe import SHIPPED
 from pan24.tira.submission import Submission
 from spanscore.errors import SpanscoreError
-from spanscore.store.audit import render
 from spanscore.store.catalogue import names
 
 # The image's PAN24_MODEL.
@@ -29,11 +27,8 @@ def main(folder: str, model: str = "") -> None:
     """TIRA's organisers rebuild an image with no build arguments, so every shipped model goes in, or `tira.json`'s."""
     try:
         install(Path(folder), model or Submission.read(Path()).model or "default", names(SHIPPED))
-        report = audit(Path(folder, CHOSEN), device="cpu")
     except SpanscoreError as error:
         sys.exit(str(error))
-    print(render(report, as_json=False))
-    sys.exit(0 if report["passed"] else 1)
 
 
 if __name__ == "__main__":

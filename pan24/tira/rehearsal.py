@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import shutil
 import subprocess
 import sysconfig
 import tempfile
@@ -10,10 +11,9 @@ from pathlib import Path
 
 from evaluator.pan.editions import DEFAULT_YEAR, EDITIONS
 from evaluator.pan.layout import PROBLEM, find
-from pan24.model import Model
 from pan24.solutions import verify
 from pan24.tira.image import CHOSEN, install
-from pan24.tira.submission import Submission, unit_fault
+from pan24.tira.submission import Submission, submitted, unit_fault
 from spanscore.errors import SpanscoreError, UsageError
 from spanscore.io import limits
 from spanscore.io.files import StrPath
@@ -64,10 +64,15 @@ def rehearse(
     split: str | None,
     level: str | None,
     year: int | None = None,
+    *,
+    trust_code: bool = False,
 ) -> int:
     """Run the submission's command, then our verifier and TIRA's format check. Returns the number of solutions."""
-    command, flat = Submission.read(checkout).command_for(model), EDITIONS[year or DEFAULT_YEAR].flat
-    if fault := unit_fault(Model(model), year):
+    if not shutil.which("sh"):
+        raise SpanscoreError("TIRA runs its command with `sh`, which this system lacks. On Windows, use WSL.")
+    command = Submission.read(checkout).command_for(model, trust_code=trust_code)
+    flat = EDITIONS[year or DEFAULT_YEAR].flat
+    if fault := unit_fault(submitted(model, trust_code=trust_code), year):
         raise SpanscoreError(fault)
     try:
         from tira.check_format import check_format

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from evaluator.pan.editions import DEFAULT_YEAR, EDITIONS
 from evaluator.pan.layout import LEVELS
+from pan24.documents import is_detector
 from pan24.model import Model
 from pan24.recipe import SHIPPED
 from spanscore.errors import SpanscoreError, UsageError
+from spanscore.inference.runtime import Runtime
 from spanscore.io.files import StrPath, read_json
 from spanscore.store.catalogue import names
-from spanscore.store.manifest import MANIFEST
 
 # The one folder of models that .dockerignore lets into a build.
 MODELS = "models"
@@ -44,11 +45,12 @@ class Submission:
         """`model` as a shipped model's name, or as a folder of the clone `checkout`."""
         return str(checkout / self.model) if self.model and self.model not in names(SHIPPED) else self.model
 
-    def command_for(self, model: StrPath) -> str:
+    def command_for(self, model: StrPath, *, trust_code: bool = False) -> str:
         """The command, naming `model`: a shipped one by name, and another by its hash, so that a wrong image fails."""
         if model in names(SHIPPED):
             return f"{self.command} -m {model}"
-        return f"{self.command} --fingerprint {Model(model).manifest.fingerprint()[:16]}"
+        opened = submitted(model, trust_code=trust_code)
+        return f"{self.command} --fingerprint {opened.fingerprint()[:16]}" + " --trust-code" * opened.manifest.has_code
 
     @classmethod
     def read(cls, checkout: Path) -> "Submission":
@@ -74,6 +76,15 @@ class Submission:
         return replace(self, task=task, dataset=dataset)
 
 
+def submitted(model: StrPath, *, trust_code: bool) -> Model:
+    """Open a model that is to be submitted. The submission runs any code in it, so that must be trusted."""
+    if is_detector(model):
+        raise UsageError(f"{model}: is a model of `detect`, which a submission's image does not carry.")
+    opened = Model(model, Runtime(trust_code=trust_code))
+    opened.require_trust()
+    return opened
+
+
 def shipped_for(year: int | None) -> str:
     """The name of the shipped model for an edition."""
     if year == 2026:
@@ -83,7 +94,7 @@ def shipped_for(year: int | None) -> str:
 
 def unit_fault(model: Model, year: int | None) -> str | None:
     """What is wrong if `model` reads paragraphs and the edition has sentences, or the other way round."""
-    if year is None or (unit := EDITIONS[year].unit) == model.unit:
+    if year is None or not model.manifest.models or (unit := EDITIONS[year].unit) == model.unit:
         return None
     return f"{model.folder} was trained on {model.unit}s, but {year}'s lines are {unit}s. Use -m {shipped_for(year)}."
 
@@ -111,16 +122,19 @@ def _in_context(checkout: Path, model: StrPath) -> str | None:
     return folder.relative_to(root).as_posix() if folder.is_relative_to(root / MODELS) else None
 
 
-def _model_fault(checkout: Path, model: StrPath, year: int | None) -> str | None:
+def _model_fault(checkout: Path, model: StrPath, year: int | None, *, trust_code: bool) -> str | None:
     try:
-        folder, manifest = (opened := Model(model)).folder, opened.manifest
-        manifest.require_intact(folder, manifest.files)
+        opened = submitted(model, trust_code=trust_code)
+        manifest = opened.manifest
+        manifest.require_intact(opened.folder, manifest.files)
     except SpanscoreError as error:
         return str(error)
     if fault := unit_fault(opened, year):
         return fault
     if model not in names(SHIPPED) and not _in_context(checkout, model):
-        return f"The build cannot see {model}. Move it into {checkout / MODELS}."
+        return (
+            f"The build cannot see {model}. Copy it there with `pan24 bundle {model} -o {checkout / MODELS / 'NAME'}`."
+        )
     if len((_in_context(checkout, model) or "").split()) > 1:
         return f"tira-cli splits its build arguments at spaces. Give {model} a name without one."
     for whole in manifest.models:
@@ -130,7 +144,9 @@ def _model_fault(checkout: Path, model: StrPath, year: int | None) -> str | None
     return None
 
 
-def needs(checkout: Path, model: StrPath, engine: str | None, year: int | None) -> list[Need]:
+def needs(
+    checkout: Path, model: StrPath, engine: str | None, year: int | None, *, trust_code: bool = False
+) -> list[Need]:
     """What a submission of `model` for `year` needs of the clone `checkout`."""
     git = ("git", "-C", str(checkout))
     met = {
@@ -142,7 +158,7 @@ def needs(checkout: Path, model: StrPath, engine: str | None, year: int | None) 
         "clean tree": (_output(*git, "status", "--porcelain") == "", "Commit or ignore what `git status` lists."),
     }
     found = [Need(name, None if ok else fix) for name, (ok, fix) in met.items()]
-    return [*found, Need("model", _model_fault(checkout, model, year))]
+    return [*found, Need("model", _model_fault(checkout, model, year, trust_code=trust_code))]
 
 
 def rebuild_advice(submission: Submission, checkout: Path, model: StrPath) -> str | None:
@@ -152,7 +168,7 @@ def rebuild_advice(submission: Submission, checkout: Path, model: StrPath) -> st
             return f'A rebuild by the organisers would lack {model} and fail. Remove "model" from tira.json.'
         return None
     inside = _in_context(checkout, model)
-    tracked = _output("git", "-C", str(checkout), "ls-files", f"{inside}/{MANIFEST}")
+    tracked = _output("git", "-C", str(checkout), "ls-files", str(inside))
     if tracked and submission.model == inside:
         return None
     return (
@@ -161,10 +177,12 @@ def rebuild_advice(submission: Submission, checkout: Path, model: StrPath) -> st
     )
 
 
-def commands(submission: Submission, checkout: Path, model: StrPath, engine: str) -> dict[str, list[str]]:
+def commands(
+    submission: Submission, checkout: Path, model: StrPath, engine: str, *, trust_code: bool = False
+) -> dict[str, list[str]]:
     """Shell lines for each way to submit."""
     build = list(_DOCKER_FORMAT if engine == "docker" else ("--format", "docker"))
-    command = submission.command_for(model)
+    command = submission.command_for(model, trust_code=trust_code)
     if model != "default" or submission.model:
         build += ["--build-arg", f"MODEL={model if model in names(SHIPPED) else _in_context(checkout, model)}"]
     code = ["tira-cli", "code-submission", "--path", str(checkout), "--task", submission.task]

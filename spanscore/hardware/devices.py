@@ -10,6 +10,7 @@ import torch
 
 from spanscore.errors import SpanscoreError, UsageError, first_line
 from spanscore.hardware import provenance
+from spanscore.hardware.features import cpu_has
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -60,7 +61,7 @@ def choose_precision(precision: str, device: torch.device, width: int, *, traini
         generation = torch.cuda.get_device_capability(device)[0]
         if training or width >= _NARROW:
             return "bf16" if training and generation >= 8 else "fp16" if generation >= 7 else "fp32"
-    return "bf16" if device.type == "cpu" and width >= _NARROW and torch.cpu._is_avx512_bf16_supported() else "fp32"
+    return "bf16" if device.type == "cpu" and width >= _NARROW and cpu_has("avx512_bf16") else "fp32"
 
 
 def is_out_of_memory(error: BaseException) -> bool:

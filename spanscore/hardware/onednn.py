@@ -6,13 +6,14 @@ import torch
 from torch import nn
 
 from spanscore.hardware import provenance
+from spanscore.hardware.features import torch_has
 
 
 @cache
 def is_faster() -> bool:
     """MKL leaves AVX-512 unused on AMD's CPUs. The CPU decides, not a timing, so that outputs repeat."""
     wide = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return wide and "AMD" in str(provenance.hardware()["cpu"])
+    return wide and torch_has("ops.mkldnn._linear_pointwise") and "AMD" in str(provenance.hardware()["cpu"])
 
 
 def linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:

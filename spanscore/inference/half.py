@@ -28,7 +28,7 @@ def convert(models: Mapping[str, SpanModel], precision: str) -> None:
                 rounded[weight.data_ptr()] = weight.to(DTYPES[chosen])
             parameter.data = rounded[weight.data_ptr()]
         if (drift := gate.measure(model)).passes:
-            log.info("%s: in %s, %s.", where, chosen, drift)
+            log.debug("%s: in %s, %s.", where, chosen, drift)
         elif precision != "auto":
             raise drift.refusal(where, chosen, "--precision fp32")
         else:

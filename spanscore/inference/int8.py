@@ -197,7 +197,7 @@ def _attach(
             # A session packs a copy of the weight, and the holes that this leaves add up to the model's size again.
             release_freed_memory()
         if (drift := gate.measure(model)).passes:
-            log.info("%s: in int8%s, %s.", where, ", with a scale for each token" if by_token else "", drift)
+            log.debug("%s: in int8%s, %s.", where, ", with a scale for each token" if by_token else "", drift)
             return
     raise drift.refusal(where, "int8", fix)
 

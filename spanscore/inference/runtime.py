@@ -1,10 +1,11 @@
 """Where and how a model predicts. Imports torch only once it is used."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from spanscore.errors import UsageError, suggestion
 
@@ -20,12 +21,19 @@ PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 
 @dataclass
 class Runtime:
-    """The values of `--device`, `--batch-tokens`, `--backend` and `--precision`."""
+    """The values of `--device`, `--batch-tokens`, `--backend`, `--precision`, `--trust-code` and `--keep-going`.
+
+    Attributes:
+        shared: Whether every process of `torchrun` makes the same calls, so that they can share the work.
+    """
 
     device_name: str = "auto"
     batch_tokens: int | None = None
     backend: str = "torch"
     precision: str = "auto"
+    trust_code: bool = False
+    keep_going: bool = False
+    shared: bool = False
 
     def __post_init__(self) -> None:
         for value, known, what in ((self.backend, BACKENDS, "back end"), (self.precision, PRECISIONS, "precision")):
@@ -41,6 +49,32 @@ class Runtime:
         from spanscore.hardware.devices import choose_device
 
         return choose_device("cpu" if self.backend == "int8" else self.device_name)
+
+    @property
+    def processes(self) -> int:
+        return int(os.environ.get("WORLD_SIZE", "1")) if self.shared else 1
+
+    @property
+    def rank(self) -> int:
+        """This process's number among those that share the work. Only the first writes the output."""
+        return int(os.environ.get("RANK", "0")) if self.processes > 1 else 0
+
+    @cached_property
+    def accelerator(self) -> Any:
+        """What joins the processes that share the work, or None if there is only this one."""
+        if self.processes == 1:
+            return None
+        from accelerate import Accelerator
+
+        return Accelerator(cpu=self.device.type == "cpu", mixed_precision="no")
+
+    def gathered(self, value: T) -> list[T]:
+        """The `value` of every process."""
+        if self.accelerator is None:
+            return [value]
+        from accelerate.utils import gather_object
+
+        return list(gather_object([value]))
 
     @contextmanager
     def loading(self) -> Iterator[None]:
@@ -76,4 +110,7 @@ class Runtime:
 
             half.convert(models, self.precision)
             for model in models.values():
-                model.parallel, model.positions = model.device.type == "cpu", {}
+                model.parallel = model.device.type == "cpu"
+                model.positions = {}
+        for model in models.values():
+            model.accelerator = self.accelerator

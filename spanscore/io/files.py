@@ -15,6 +15,7 @@ from typing import Any
 from spanscore.errors import SpanscoreError
 
 StrPath = str | os.PathLike[str]
+LFS_POINTER = "is a Git LFS pointer, and not the file itself. Run `git lfs pull`"
 
 
 def scratch_name(name: str) -> str:
@@ -79,6 +80,12 @@ def require_plain_file(path: StrPath) -> None:
     """Opening a named pipe waits for a writer, which may never come."""
     if Path(path).is_fifo() and not os.fspath(path).startswith(("/dev/", "/proc/")):
         raise OSError(errno.EINVAL, "it is a named pipe, not a file")
+
+
+def is_lfs_pointer(path: Path) -> bool:
+    """Whether `path` is the stub that a clone without Git LFS has in place of a large file."""
+    with path.open("rb") as handle:
+        return handle.read(32).startswith(b"version https://git-lfs")
 
 
 def sha256(path: Path) -> str:

@@ -1,21 +1,17 @@
 """Our own wheel, packed from the running installation, which has no source tree to build from."""
 
-import base64
-import hashlib
-import zipfile
+import os
 from importlib import metadata
 from pathlib import Path
+from unittest.mock import patch
+
+from wheel.wheelfile import WheelFile
 
 from spanscore import __version__
 from spanscore.errors import SpanscoreError
 
-_PACKAGES = ("spanscore", "evaluator", "pan24", "uspppm")
+_PACKAGES = ("spanscore", "evaluator", "authorship", "pan24", "uspppm")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: spanscore\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-
-
-def _record(name: str, data: bytes) -> str:
-    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-    return f"{name},sha256={digest},{len(data)}\n"
 
 
 def write_wheel(folder: Path) -> Path:
@@ -29,15 +25,15 @@ def write_wheel(folder: Path) -> Path:
         path.relative_to(root).as_posix(): path.read_bytes()
         for package in _PACKAGES
         for path in sorted((root / package).rglob("*"))
-        if path.suffix in (".py", ".toml", ".typed", ".html", ".md") and "models" not in path.relative_to(root).parts
+        if path.suffix in (".py", ".toml", ".typed", ".html", ".md", ".jinja")
+        and "models" not in path.relative_to(root).parts
     }
     files[f"{info}/METADATA"] = (installed.read_text("METADATA") or installed.read_text("PKG-INFO") or "").encode()
     files[f"{info}/entry_points.txt"] = (installed.read_text("entry_points.txt") or "").encode()
     files[f"{info}/WHEEL"] = _WHEEL.encode()
-    files[f"{info}/RECORD"] = ("".join(map(_record, files, files.values())) + f"{info}/RECORD,,\n").encode()
     path = folder / f"spanscore-{__version__}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+    # With a fixed date, so that the same code has the same hash.
+    with patch.dict(os.environ, SOURCE_DATE_EPOCH="315532800"), WheelFile(path, "w") as archive:
         for name, data in files.items():
-            # With a fixed date, so that the same code has the same hash.
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+            archive.writestr(name, data)
     return path

@@ -92,4 +92,5 @@ def _by_distance(content: torch.Tensor, positions: torch.Tensor) -> torch.Tensor
     """
     _, count, length, _ = content.shape
     products: torch.Tensor = (content.flatten(1, 2) @ positions[:, 0].mT).unflatten(1, (count, length)).flatten(2)
-    return products[..., length - 1 : -1].unflatten(-1, (length, 2 * length - 1))[..., :length]
+    shifted: torch.Tensor = products[..., length - 1 : -1].unflatten(-1, (length, 2 * length - 1))
+    return shifted[..., :length]

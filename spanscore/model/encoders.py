@@ -27,7 +27,7 @@ _UNSAFE_KEYS = {
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """transformers reports every unused pre-training head; we check the loaded keys ourselves."""
     logs = transformers.utils.logging
     verbosity, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
@@ -49,8 +49,8 @@ def _plain(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def read_config(path: Path, recipe: Recipe | None = None) -> PreTrainedConfig:
-    """Read a `config.json`, and give it the recipe's dropout and depth."""
+def read_config(path: Path, recipe: Recipe | None = None, *, any_architecture: bool = False) -> PreTrainedConfig:
+    """Read a `config.json`, and give it the recipe's dropout and depth. It must be an encoder's, unless told."""
     settings = read_json(path)
     if not isinstance(settings, dict) or not isinstance(settings.get("model_type"), str):
         raise SpanscoreError(f'{path}: has no "model_type". Add the encoder\'s family, such as "bert".')
@@ -61,7 +61,7 @@ def read_config(path: Path, recipe: Recipe | None = None) -> PreTrainedConfig:
             f"{path}: not a config that transformers {transformers.__version__} can build without outside code: "
             f"{first_line(error)[:160]}"
         ) from error
-    if config.is_encoder_decoder:
+    if config.is_encoder_decoder and not any_architecture:
         raise SpanscoreError(f"{path}: an encoder-decoder model. Choose a BERT-like encoder.")
     if recipe is None:
         return config
@@ -77,20 +77,27 @@ def read_config(path: Path, recipe: Recipe | None = None) -> PreTrainedConfig:
     return config
 
 
-def load_encoder(folder: Path, config: PreTrainedConfig) -> PreTrainedModel:
-    """Load the weights in `folder`. A tensor that is absent is an error, never a random one."""
+def from_pretrained(kind: Any, folder: Path, config: PreTrainedConfig, **settings: Any) -> tuple[Any, dict[str, Any]]:
+    """A model of one of transformers' `Auto` classes, in float32 and with no outside code, and its loading report."""
     try:
-        with _quiet():
-            encoder, report = AutoModel.from_pretrained(
+        with quiet():
+            model, report = kind.from_pretrained(
                 folder,
                 config=config,
                 dtype=torch.float32,
                 output_loading_info=True,
                 trust_remote_code=False,
                 use_kernels=False,  # on a GPU, they are code that transformers fetches from the hub
+                **settings,
             )
     except Exception as error:  # safetensors, torch and transformers each raise their own
         raise SpanscoreError(f"{folder}: the encoder's weights do not load: {first_line(error)}") from error
+    return model, report
+
+
+def load_encoder(folder: Path, config: PreTrainedConfig) -> PreTrainedModel:
+    """Load the weights in `folder`. A tensor that is absent is an error, never a random one."""
+    encoder, report = from_pretrained(AutoModel, folder, config)
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise SpanscoreError(f"{folder}: the weights lack {len(missing)} of the config's tensors, as {missing[0]}.")
     if getattr(encoder, "pooler", None) is not None:
@@ -107,7 +114,7 @@ def load_tokenizer(folder: Path) -> Tokenizer:
             'Add that file, with {"do_lower_case": false} for a cased encoder, or true for an uncased one.'
         )
     try:
-        with _quiet():
+        with quiet():
             converted = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         backend = converted.backend_tokenizer
         if not any(backend.encode("a").special_tokens_mask) and converted.cls_token and converted.sep_token:
@@ -129,10 +136,19 @@ def window(encoder: PreTrainedModel) -> int | None:
     return table.num_embeddings - (0 if table.padding_idx is None else table.padding_idx + 1)
 
 
+def require_embeddings(encoder: PreTrainedModel, tokenizer: Tokenizer, where: str) -> None:
+    """Refuse a tokenizer with tokens that the encoder has no vector for, where training cannot learn any."""
+    if (rows := encoder.get_input_embeddings().get_parameter("weight").shape[0]) < tokenizer.marker_id:
+        raise SpanscoreError(
+            f"{where}: its tokenizer has {tokenizer.marker_id:,} tokens, but its embedding table only {rows:,}. "
+            "Call `resize_token_embeddings` on the model after adding tokens, and save it again."
+        )
+
+
 def add_marker(encoder: PreTrainedModel, tokenizer: Tokenizer) -> None:
     """Give `[TAR]` the separator's embedding: meaningful at once, and the same on every load."""
     if encoder.get_input_embeddings().get_parameter("weight").shape[0] <= tokenizer.marker_id:
-        with _quiet():
+        with quiet():
             encoder.resize_token_embeddings(tokenizer.marker_id + 1, mean_resizing=False)
     table = encoder.get_input_embeddings().get_parameter("weight")
     with torch.no_grad():

@@ -79,6 +79,8 @@ class SpanModel(nn.Module):
                 f"max_length is {recipe.max_length}, but {recipe.encoder} reads {window} tokens at most. "
                 f"Use --set max_length={window}."
             )
+        if recipe.lora_rank:
+            encoders.require_embeddings(encoder, tokenizer, recipe.encoder)
         encoders.add_marker(encoder, tokenizer)
         if recipe.gradient_checkpointing:
             if not encoder.supports_gradient_checkpointing:
@@ -157,7 +159,7 @@ class SpanModel(nn.Module):
         """What the head reads: a vector for each span or, with `tokens` pooling, for each token."""
         hidden = hidden.float()
         if self.recipe.pooling == "mean":
-            hidden = _means(batch.spans, hidden)
+            hidden = span_means(batch.spans, hidden)
         elif self.recipe.compares:
             hidden = _span_contrast(batch, hidden, ordered=self.recipe.pooling == "ordered")
         features: torch.Tensor = self.dropout(hidden)
@@ -169,18 +171,18 @@ class SpanModel(nn.Module):
         hidden = self.encode(batch)
         with torch.autocast(self.device.type, enabled=False):
             features = self._features(batch, hidden)
-            of_spans = _means(batch.spans, features) if self.recipe.pooling == "tokens" else features
+            of_spans = span_means(batch.spans, features) if self.recipe.pooling == "tokens" else features
             return self.head(features).squeeze(-1), self.head.grade_logits(of_spans)
 
     def span_vectors(self, batch: Batch) -> torch.Tensor:
         """The mean vector of each span."""
-        return _means(batch.spans, self.encode(batch).float())
+        return span_means(batch.spans, self.encode(batch).float())
 
     def span_vectors_and_scores(self, batch: Batch) -> torch.Tensor:
         """[B, S, H + 1], from one pass."""
         hidden = self.encode(batch).float()
         scores = self.span_scores(batch, self._logits(batch, hidden))
-        return torch.cat([_means(batch.spans, hidden), scores[..., None]], dim=-1)
+        return torch.cat([span_means(batch.spans, hidden), scores[..., None]], dim=-1)
 
     def labels(self, batch: Batch) -> torch.Tensor:
         return batch.token_labels() if self.recipe.pooling == "tokens" else batch.labels
@@ -193,10 +195,10 @@ class SpanModel(nn.Module):
     def span_scores(self, batch: Batch, logits: torch.Tensor) -> torch.Tensor:
         """One score in [0, 1] for each span."""
         scores = logits.sigmoid()
-        return _means(batch.spans, scores[..., None]).squeeze(-1) if self.recipe.pooling == "tokens" else scores
+        return span_means(batch.spans, scores[..., None]).squeeze(-1) if self.recipe.pooling == "tokens" else scores
 
 
-def _means(spans: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+def span_means(spans: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     """[B, S, H]: the mean of `values`, of [B, T, H], over the tokens of each of `spans`, of [B, S, T]."""
     weights = spans.to(values.dtype)
     # With one span, the product's backward pass is an outer product, for which torch needs a C compiler on CUDA.
@@ -214,7 +216,7 @@ def _moved(values: torch.Tensor, source: torch.Tensor, target: torch.Tensor, tok
 
 def _span_contrast(batch: Batch, hidden: torch.Tensor, *, ordered: bool = False) -> torch.Tensor:
     sides = batch.spans, batch.versus
-    means, tokens = torch.stack([_means(s, hidden) for s in sides]), torch.stack([s.sum(-1) for s in sides])
+    means, tokens = torch.stack([span_means(s, hidden) for s in sides]), torch.stack([s.sum(-1) for s in sides])
     return contrast(means, tokens, ordered=ordered)
 
 

@@ -16,7 +16,7 @@ TEXTS_AT_ONCE = 1024
 class Tokenizer:
     """A pair is laid out as `prefix + first + separator + second + suffix`."""
 
-    def __init__(self, backend: tokenizers.Tokenizer, where: str) -> None:
+    def __init__(self, backend: tokenizers.Tokenizer, where: str, *, any_layout: bool = False) -> None:
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = True
@@ -31,7 +31,7 @@ class Tokenizer:
 
         pair = backend.encode("a", "a")
         first, second = ([i for i, owner in enumerate(pair.sequence_ids) if owner == n] for n in (0, 1))
-        if not first or not second or first[0] == 0 or second[0] == first[-1] + 1:
+        if not first or not second or (not any_layout and (first[0] == 0 or second[0] == first[-1] + 1)):
             raise SpanscoreError(f"{where}: the tokenizer has no [CLS] A [SEP] B layout. Choose a BERT-like encoder.")
         self.prefix: list[int] = pair.ids[: first[0]]
         self.separator: list[int] = pair.ids[first[-1] + 1 : second[0]]

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from spanscore.errors import AbsentError, SpanscoreError
 from spanscore.plan import Group, plan_members
 from spanscore.recipe import Recipe
+from spanscore.settings import Settings
 from spanscore.store.card import CARD, recipes_of, recipes_on
 from spanscore.store.catalogue import find
 from spanscore.store.folders import read_manifest
@@ -21,6 +22,7 @@ SCORE_TOLERANCE = 0.002
 # Training on other hardware takes another path from the first rounding on, like another seed.
 RETRAIN_TOLERANCE = 0.02
 _WEIGHTS = ".safetensors"
+NEEDS_DATA = "needs --data with the recorded data"
 
 Status = Literal["equal", "within tolerance", "failed", "not checked", "counted"]
 
@@ -73,10 +75,10 @@ def file_checks(folder: Path, manifest: Manifest) -> Iterator[Check]:
     yield Check("files", "failed" if faults else "equal", "; ".join(faults) or f"{len(manifest.files)} hashes")
 
 
-def recipe_checks(folder: Path, manifest: Manifest, kind: type[Recipe]) -> Iterator[Check]:
+def recipe_checks(folder: Path, manifest: Manifest, kind: type[Settings]) -> Iterator[Check]:
     """The recipe stands in the manifest, in each member's record and on the hashed card. All must agree."""
     card = (folder / CARD).read_text(encoding="utf-8") if (folder / CARD).is_file() else ""
-    faults, shown, claimed = [], recipes_on(card), recipes_of(manifest)
+    faults, shown, claimed = [], recipes_on(card, kind), recipes_of(manifest)
     if manifest.recipe is None and not shown:
         yield Check("recipe", "not checked", f"{CARD} shows none")
         return
@@ -86,15 +88,15 @@ def recipe_checks(folder: Path, manifest: Manifest, kind: type[Recipe]) -> Itera
             continue
         recipes = [kind.from_dict(values[title], MANIFEST) for values in (claimed, shown)]
         if manifest.recipe is None:
-            recipes = [recipe.flat() for recipe in recipes]
+            recipes = [recipe.flat() for recipe in recipes if isinstance(recipe, Recipe)]
         if keys := _differing_keys(*recipes):
             faults.append(f"{CARD} has another {keys}")
-    if manifest.recipe:
-        faults += _member_faults(manifest, kind.from_dict(manifest.recipe, MANIFEST))
+    if manifest.recipe and isinstance(whole := kind.from_dict(manifest.recipe, MANIFEST), Recipe):
+        faults += _member_faults(manifest, whole)
     yield Check("recipe", "failed" if faults else "equal", "; ".join(faults))
 
 
-def _differing_keys(first: Recipe, second: Recipe) -> str:
+def _differing_keys(first: Settings, second: Settings) -> str:
     other = second.stored()
     return ", ".join(key for key, value in first.stored().items() if other[key] != value)
 
@@ -159,10 +161,10 @@ def _inheritance_check(folder: Path, manifest: Manifest, role: str, ancestor: Pa
     sources = [[member] for member in earlier.all_members] if role == "parent" else [earlier.all_members]
     inherited = [seen_by(ancestor, earlier, members) for members in sources]
     for member in manifest.members:
-        own = trained_on(folder, manifest, member)
-        if not own.hashes or not all(seen.hashes for seen in inherited):
+        recorded = trained_on(folder, manifest, member)
+        if not recorded.hashes or not all(seen.hashes for seen in inherited):
             return Check(name, "not checked", f"this model or its {role} has no record of its training data")
-        if not any(seen.hashes <= own.hashes for seen in inherited):
+        if not any(seen.hashes <= recorded.hashes for seen in inherited):
             return Check(name, "failed", f"the record of what {member.name} has seen lacks some of it")
     return Check(name, "equal", "in every member's record")
 
@@ -171,8 +173,8 @@ def retrain_checks(manifest: Manifest, again: Manifest, score: str) -> Iterator[
     """Compare a model with one that was trained `again`: the weights or, if they differ, each part's `score`."""
     if "encoder" in again.data:
         yield compare_hash("retraining: encoder", manifest.data.get("encoder"), again.data["encoder"])
-    twins = {member.name: member for member in again.parts}
-    for member in manifest.parts:
+    twins = {member.name: member for member in again.trained_parts}
+    for member in manifest.trained_parts:
         name = f"{member.name}: retrained"
         weights = [path for path in manifest.files_of(member) if path.endswith(_WEIGHTS)]
         if all(again.files.get(path) == manifest.files[path] for path in weights):

@@ -3,12 +3,11 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from spanscore.errors import SpanscoreError, suggestion
-from spanscore.io.files import StrPath, read_json
+from spanscore.io.files import StrPath
 from spanscore.store.folders import read_manifest
-from spanscore.store.manifest import MANIFEST
+from spanscore.store.manifest import MANIFEST, Manifest
 
 # Beside the models: their measured scores and speeds.
 INDEX = "index.json"
@@ -32,22 +31,17 @@ def model_folder(model: StrPath, shipped: Path) -> Path:
     return Path(model)
 
 
-def listing(shipped: Path, task: str) -> list[dict[str, Any]]:
-    """A row for each shipped model, with its size, encoders, scores and speed."""
-    index, rows = read_json(shipped / INDEX), []
-    for name in names(shipped):
-        manifest = read_manifest(shipped / name, task)
-        size = sum((shipped / name / path).stat().st_size for path in manifest.files)
-        encoders = sorted({part.base.name for part in manifest.parts if part.base})
-        rows.append({"name": name, "megabytes": round(size / 1e6, 1), "encoders": encoders, **index.get(name, {})})
-    return rows
+def shipped_twin(manifest: Manifest, shipped: Path) -> str | None:
+    """The name of the shipped model with the same weights, which a bundle or a copy of it has."""
+    digest = manifest.weights_hash()
+    return next((n for n in names(shipped) if read_manifest(shipped / n, manifest.task).weights_hash() == digest), None)
 
 
-def find(fingerprint: str, task: str, folders: list[Path], besides: Path) -> Path | None:
-    """The model with that fingerprint, in or directly under one of `folders`, other than the model `besides`."""
+def find(digest: str, task: str, folders: list[Path], besides: Path) -> Path | None:
+    """The model whose `weights_hash` is `digest`, in or directly under one of `folders`, other than `besides`."""
     for folder in folders:
         for path in [folder / MANIFEST, *sorted(folder.glob(f"*/{MANIFEST}"))]:
             with suppress(SpanscoreError, OSError):
-                if not path.parent.samefile(besides) and read_manifest(path.parent, task).fingerprint() == fingerprint:
+                if not path.parent.samefile(besides) and read_manifest(path.parent, task).weights_hash() == digest:
                     return path.parent
     return None

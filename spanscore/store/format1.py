@@ -1,20 +1,22 @@
 """Format 1, upgraded on reading. No other module knows its names or its layout.
 
-It differs from today's format in these ways:
+It differs from format 2 in these ways:
 
 - A recipe's `members` were called `companions`, and some built-in recipes were others.
 - A member's table, fold and start were recorded only in its name, and its level was called `route`.
 - A blend was one list of members, with names that began `modelN-` and weights that were shares of the blend.
 - Members and checkpoints had no keys, and nothing recorded what a model had seen or whether it was finished.
+- Probes were scored in one padded batch.
 """
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from spanscore.io.files import content_hash
-from spanscore.plan import MemberSpec
+from spanscore.plan import Plan
 from spanscore.recipe import Recipe
 from spanscore.store.manifest import ANCESTORS, MANIFEST, WORK, Manifest, is_ignored
 
@@ -34,13 +36,8 @@ def upgrade_recipe(recipe: Mapping[str, Any]) -> Values:
     return upgraded
 
 
-def built_in_recipe(built_in: Path, name: str) -> Path | None:
-    """The file of a built-in recipe as it was in format 1, if it has changed or gone since."""
-    return next((path for path in built_in.glob("format-1/*.toml") if path.stem == name), None)
-
-
 def upgrade_manifest(old: Values, folder: Path) -> Values:
-    """The values of the manifest in `folder`, in today's format."""
+    """The values of the manifest in `folder`, in format 2."""
     values = dict(old)
     stages = values.pop("stages", [])
     if stage := values.pop("stage", None):
@@ -142,23 +139,33 @@ def _has_data(manifest: Manifest, recipe: Recipe, data: Mapping[str, str]) -> bo
     return same_split and all(manifest.data.get(key) == data.get(key) for key in inputs)
 
 
-def assign_keys(
-    manifest: Manifest,
-    recipe: Recipe,
-    data: Mapping[str, str],
-    candidates: Sequence[tuple[MemberSpec[Any], Mapping[str, str]]],
-) -> None:
-    """Give each member that has no key the key of the planned member that is the same training, if there is one.
+def assign_keys(manifest: Manifest, plan: Plan) -> None:
+    """Give each part that has no key the key of the planned part that is the same training, if there is one.
 
-    Args:
-        manifest: A model of any format. It is changed in memory only.
-        recipe: The whole recipe of the run that is being planned.
-        data: The hashes of that run's inputs.
-        candidates: Its members, each after the one that it starts from, with the hashes of their encoder's weights.
+    `manifest` is changed in memory only.
     """
+    _assign_member_keys(manifest, plan)
+    if plan.stacker and manifest.stacker and _has_same_stacker_networks(manifest, plan.recipe, plan.data):
+        manifest.stacker.networks_key = plan.stacker.networks_key
+        manifest.stacker.key = manifest.stacker_key(*plan.stacker)
+
+
+def assign_checkpoint_keys(folder: Path, manifest: Manifest, keys: Mapping[str, str]) -> None:
+    """Write their `keys` into the checkpoints of a run that is about to go on, and that `manifest` lists without."""
+    from spanscore.store.tensors import read_tensors, write_tensors
+
+    for name, key in keys.items():
+        path = folder / WORK / name / "checkpoint.safetensors"
+        if name in manifest.pending and manifest.pending[name] is None and path.exists():
+            tensors, note = read_tensors(path)
+            write_tensors(path, tensors, json.dumps({"key": key} | json.loads(note)))
+
+
+def _assign_member_keys(manifest: Manifest, plan: Plan) -> None:
+    recipe, data = plan.recipe, plan.data
     if manifest.recipe is None or not _has_data(manifest, recipe, data):
         return
-    for spec, encoder in candidates:
+    for spec, encoder in plan.members:
         for member in manifest.members:
             if member.key or (member.group, bool(member.replaces)) != (spec.group, bool(spec.replaces)):
                 continue
@@ -180,7 +187,7 @@ def assign_keys(
                 member.key, member.starts_from = spec.key, spec.starts_from
 
 
-def has_same_stacker_networks(manifest: Manifest, recipe: Recipe, data: Mapping[str, str]) -> bool:
+def _has_same_stacker_networks(manifest: Manifest, recipe: Recipe, data: Mapping[str, str]) -> bool:
     """Whether `manifest` has a stacker without keys whose networks are those that `recipe` would fit on `data`."""
     if manifest.recipe is None or manifest.stacker is None or manifest.stacker.key:
         return False

@@ -1,6 +1,7 @@
 """Finding an encoder's files: in a folder, in the Hugging Face cache, or on the hub."""
 
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 from huggingface_hub import (
@@ -14,14 +15,18 @@ from huggingface_hub import (
 from huggingface_hub.errors import CacheNotFound, GatedRepoError, HfHubHTTPError, HFValidationError
 
 from spanscore.errors import AbsentError, SpanscoreError, first_line
-from spanscore.io.files import read_json, sha256
-from spanscore.store.manifest import Base
+from spanscore.io.files import LFS_POINTER, is_lfs_pointer, read_json, sha256
+from spanscore.store.manifest import MANIFEST, Base
 
 log = logging.getLogger(__name__)
 
 # Data only: a repository's code is never fetched.
 _SETTINGS = ["config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json"]
 _VOCABULARIES = ["tokenizer.json", "vocab.txt", "vocab.json", "merges.txt", "*.model"]
+# The files that tell a model folder of ours, a peft adapter, and any other model.
+_MARKERS = (MANIFEST, "adapter_config.json", "config.json")
+# A CrossEncoder's own settings.
+_FURTHER_SETTINGS = ["modules.json", "config_sentence_transformers.json", "sentence_bert_config.json"]
 # Answers that the download waits out.
 _BUSY = (429, 500, 502, 503, 504)
 _WEIGHT_FORMATS = (
@@ -76,7 +81,24 @@ def locate(encoder: str, revision: str = "") -> Path:
     folder = Path(encoder).expanduser()
     if lacking := _lacking(folder):
         raise SpanscoreError(f"{folder}: not a Hugging Face encoder; it has no {' and no '.join(lacking)}.")
+    require_one_model(folder)
+    require_real_files(weight_files(folder))
     return folder
+
+
+def require_one_model(folder: Path) -> None:
+    """transformers applies any adapter that lies beside the weights, even if they already have it merged."""
+    if (folder / "adapter_config.json").is_file() and weight_files(folder):
+        raise SpanscoreError(
+            f"{folder}: holds both whole weights and a peft adapter, so the adapter might be applied twice. "
+            "Move the files adapter_* away if it is merged, and the whole weights if it is not."
+        )
+
+
+def require_real_files(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if is_lfs_pointer(path):
+            raise SpanscoreError(f"{path}: {LFS_POINTER}.")
 
 
 def _download(name: str, revision: str | None) -> Path:
@@ -87,16 +109,17 @@ def _download(name: str, revision: str | None) -> Path:
         if error.response.status_code not in _BUSY:
             raise
     for weights in _WEIGHT_FORMATS:
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=_SETTINGS + _VOCABULARIES + weights))
+        patterns = _SETTINGS + _FURTHER_SETTINGS + _VOCABULARIES + weights
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
         if not (lacking := _lacking(folder)):
             return folder
     raise FileNotFoundError(f"it has no {' and no '.join(lacking)}")
 
 
-def _cached_snapshots(name: str, revision: str | None) -> list[Path]:
-    """The folders in the Hugging Face cache that may hold `name`, the likeliest first."""
+def _cached_snapshots(name: str, revision: str | None, marker: str = "config.json") -> list[Path]:
+    """The folders in the Hugging Face cache that may hold `name`, which has a file `marker`, the likeliest first."""
     try:
-        config = try_to_load_from_cache(name, "config.json", constants.HF_HUB_CACHE, revision)
+        config = try_to_load_from_cache(name, marker, constants.HF_HUB_CACHE, revision)
         if isinstance(config, str):
             return [Path(config).parent]
         # A download by commit leaves no record of which commit `main` is, so the newest one stands for it.
@@ -106,7 +129,7 @@ def _cached_snapshots(name: str, revision: str | None) -> list[Path]:
     except (CacheNotFound, HFValidationError):
         return []
     revisions = [revision for repository in repositories for revision in repository.revisions]
-    return [own.snapshot_path for own in sorted(revisions, key=lambda own: -own.last_modified)]
+    return [cached.snapshot_path for cached in sorted(revisions, key=lambda cached: -cached.last_modified)]
 
 
 def fetch(name: str, revision: str | None = None) -> Path:
@@ -127,6 +150,43 @@ def fetch(name: str, revision: str | None = None) -> Path:
             f"The encoder '{name}' is not a folder, {state} and cannot be downloaded ({first_line(error)}). "
             "Check the name, then run once with a network, or point HF_HOME at a cache that holds it."
         ) from error
+
+
+def fetch_model(name: str, revision: str | None = None) -> Path:
+    """The cached snapshot of a model folder, a peft adapter or a classifier on the hub, downloaded if need be."""
+    for marker in _MARKERS:
+        for folder in _cached_snapshots(name, revision, marker):
+            if _is_whole_model(folder):
+                return folder
+    log.info("Downloading the model %s.", name)
+    try:
+        found = next((marker for marker in _MARKERS[:2] if _is_on_the_hub(name, marker, revision)), None)
+        if found == MANIFEST:
+            return Path(snapshot_download(name, revision=revision))
+        if found is None:
+            return _download(name, revision)
+        patterns = [*_SETTINGS, *_VOCABULARIES, "adapter_config.json", "adapter_model.safetensors"]
+        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+    except Exception as error:  # the hub's HTTP library, and so its errors, differ by version
+        raise AbsentError(
+            f"{name}: is no file or folder here, is not cached, and cannot be downloaded ({first_line(error)}). "
+            "Check the name. For a private or gated model, set HF_TOKEN or run `hf auth login`."
+        ) from error
+
+
+def _is_whole_model(folder: Path) -> bool:
+    """A download may have broken off."""
+    if (folder / MANIFEST).is_file():
+        return all((folder / path).is_file() for path in read_json(folder / MANIFEST).get("files", ()))
+    return (folder / "adapter_model.safetensors").is_file() or not _lacking(folder)
+
+
+def _is_on_the_hub(name: str, file: str, revision: str | None) -> bool:
+    try:
+        get_hf_file_metadata(hf_hub_url(name, file, revision=revision), timeout=constants.HF_HUB_ETAG_TIMEOUT)
+    except HfHubHTTPError:
+        return False
+    return True
 
 
 def locate_base(folder: Path, base: Base) -> Path:

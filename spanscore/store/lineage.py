@@ -26,8 +26,14 @@ def members_of_table(manifest: Manifest, table: str) -> list[Member]:
     return tables.get(table) or max(tables.values(), key=lambda members: members[0].weight)
 
 
-def starting_member(parent: Manifest, spec: MemberSpec[Any] | Member) -> Member:
-    """The member of `parent` that `spec` starts from: that of the same table and fold or level, or else the nearest."""
+def starting_member(parent: Manifest, spec: MemberSpec[Any] | Member, child: Manifest | None) -> Member:
+    """The member of `parent` that `spec` starts from: that of the same table and fold or level, or else the nearest.
+
+    A refitted model does not predict with its folds, so a child does not start from them either. `child` is the
+    manifest of the run that `spec` belongs to, if that has begun.
+    """
     members = members_of_table(parent, spec.table)
-    same_fold = [member for member in members if member.fold is not None and member.fold == spec.fold]
-    return (same_fold or serving(members, spec.level) or members)[0]
+    predicting = serving(members, spec.level) or members
+    candidates = members if child and child.starts_from_folds else predicting
+    same_fold = [member for member in candidates if member.fold is not None and member.fold == spec.fold]
+    return (same_fold or predicting)[0]

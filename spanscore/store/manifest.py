@@ -3,24 +3,28 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.hardware import provenance
-from spanscore.io.files import content_hash, sha256, write_json
+from spanscore.io.files import LFS_POINTER, content_hash, is_lfs_pointer, sha256, write_json
 from spanscore.io.sources import is_hidden
 from spanscore.plan import total_weight
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 WORK = ".work"
-# The keys of a manifest's `data` that hold another model's fingerprint.
+# Among thresholds, the key for any input whose level has none of its own.
+ANY_LEVEL = "all"
+# The keys of a manifest's `data` that hold another model's `weights_hash`.
 ANCESTORS = ("parent", "teacher")
+# The files of a part that describe its training, and that no prediction reads.
+_RECORDS = (".npy", ".jsonl", ".csv", ".py", "held-out-scores.json")
 # No drives, backslashes or leading dots: a manifest cannot point outside its folder.
-InnerPath = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
+InnerPath = Annotated[str, Field(pattern=r"^\w[\w.-]*(/[^./\\:][^/\\:]*)*$")]
 Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -91,7 +95,7 @@ class StackerRecord:
 
     Attributes:
         networks_key: A hash of everything that its networks depend on. They do not read the members.
-        key: A hash of that, the members' weights and the held-out data, on which its mixing is fitted.
+        key: A hash of that, the members' weights, the held-out data that its mixing is fitted on, and how it mixes.
     """
 
     name: InnerPath
@@ -106,17 +110,40 @@ class StackerRecord:
 
 @dataclass(kw_only=True)
 class DetectorRecord:
-    """A model that needs no encoder, and so has no members, in the subfolder `name`. The fields are as in `Member`."""
+    """A model that trains no encoder, and so has no members, in the subfolder `name`. The fields are as in `Member`."""
 
     name: InnerPath
     scores: dict[str, Any]
     training: dict[str, Any]
-    base: None = None
+    base: Base | None = None
     seen_complete: bool = True
     tuned_on_held_out: bool = False
 
 
-Part = Member | StackerRecord | DetectorRecord
+@dataclass(kw_only=True)
+class SystemRecord:
+    """A user's own system in a blend or a bundle, whose copy lies in the subfolder `name`.
+
+    Attributes:
+        weight: Its share of the blend.
+        identity: A hash of the files that it was copied from.
+        options: A script's file name, or how a classifier is read.
+    """
+
+    name: InnerPath
+    kind: Literal["script", "classifier"]
+    weight: Weight
+    identity: str
+    options: dict[str, Any]
+
+    # We did not train it, and cannot know what it has seen.
+    base: ClassVar[None] = None
+    seen_complete: ClassVar[bool] = False
+    tuned_on_held_out: ClassVar[bool] = False
+
+
+TrainedPart = Member | StackerRecord | DetectorRecord
+Part = TrainedPart | SystemRecord
 
 
 @dataclass(kw_only=True)
@@ -139,16 +166,20 @@ class WholeModel:
         return total_weight(self.members, level) if self.weight is None else self.weight
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[TrainedPart]:
         return [*self.members, self.stacker] if self.stacker else [*self.members]
 
 
 @dataclass
 class Manifest:
-    """A trained model has a `recipe`, and `members` or a `detector`. A blend lists its models in `blend` instead.
+    """A trained model has a `recipe`, and `members` or a `detector`. A blend has none.
 
     Attributes:
+        blend: A blend's models that we trained.
+        systems: Its other models.
+        thresholds: Where a blend has thresholds of its own, those by level.
         data: Hashes of what it was trained on: data sets, encoders, and any parent or teacher.
+        starts_from_folds: Whether its members start from its parent's folds even where the parent was refitted.
         pending: The key of each planned member that is not trained yet, by name.
         pending_steps: What must follow the members before the model is finished, such as fitting a stacker.
         files: The SHA-256 of every file in the folder, by its path.
@@ -169,6 +200,9 @@ class Manifest:
     calibration: InnerPath | None = None
     detector: DetectorRecord | None = None
     blend: list[WholeModel] = field(default_factory=list)
+    systems: list[SystemRecord] = field(default_factory=list)
+    thresholds: dict[str, float] = field(default_factory=dict)
+    starts_from_folds: bool = False
     pending: dict[InnerPath, str | None] = field(default_factory=dict)
     pending_steps: list[str] = field(default_factory=list)
     files: dict[InnerPath, str] = field(default_factory=dict)
@@ -176,28 +210,36 @@ class Manifest:
     @property
     def finished(self) -> bool:
         """Whether everything that its training commands asked for is there."""
-        return bool(self.all_members or self.detector) and not self.pending and not self.pending_steps
+        return bool(self.all_members or self.detector or self.systems) and not self.pending and not self.pending_steps
 
     @property
     def models(self) -> list[WholeModel]:
         """The models of a blend, or else this model alone. A detector is none."""
         if self.recipe is None or self.detector:
             return self.blend
-        own = WholeModel(
+        alone = WholeModel(
             weight=1.0, recipe=self.recipe, members=self.members, stacker=self.stacker, calibration=self.calibration
         )
-        return [own]
+        return [alone]
 
     @property
     def all_members(self) -> list[Member]:
         return [member for model in self.models for member in model.members]
 
     @property
+    def trained_parts(self) -> list[TrainedPart]:
+        """Every member, stacker and detector."""
+        return [self.detector] if self.detector else [part for model in self.models for part in model.parts]
+
+    @property
     def parts(self) -> list[Part]:
-        """Every member, stacker and detector, which each have a subfolder."""
-        if self.detector:
-            return [self.detector]
-        return [part for model in self.models for part in model.parts]
+        """Everything that has a subfolder: the trained parts, and the user's own systems."""
+        return [*self.trained_parts, *self.systems]
+
+    @property
+    def has_code(self) -> bool:
+        """Whether predicting with it runs a user's script."""
+        return any(system.kind == "script" for system in self.systems)
 
     def member(self, name: str) -> Member | None:
         return next((member for member in self.all_members if member.name == name), None)
@@ -227,11 +269,11 @@ class Manifest:
 
     def weights_of(self, part: Part) -> list[str]:
         """The hashes of the trained weights of `part`."""
-        own = sorted(path for path in self.files if path.startswith(f"{part.name}/") and path.endswith(".safetensors"))
-        return [self.files[path] for path in own]
+        paths = (path for path in self.files if path.startswith(f"{part.name}/") and path.endswith(".safetensors"))
+        return [self.files[path] for path in sorted(paths)]
 
-    def fingerprint(self) -> str:
-        """A hash of the members' trained weights and their shares, which a copy or a bundle of the model has too."""
+    def weights_hash(self) -> str:
+        """A hash of the members' weights and their shares, by which a child or a student names this model."""
         if self.detector:
             return content_hash(self.weights_of(self.detector))
         weighted = [
@@ -240,7 +282,26 @@ class Manifest:
             for member in model.members
             for digest in self.weights_of(member)
         ]
-        return content_hash(sorted(weighted))
+        return content_hash(
+            sorted(weighted + [(s.weight, content_hash([s.identity, s.options])) for s in self.systems])
+        )
+
+    def stacker_key(self, networks_key: str, held_out: str) -> str:
+        """The key of a stacker over this model's members, with those networks and that held-out data."""
+        return content_hash([content_hash([networks_key, self.weights_hash(), held_out]), mixing_settings(self.recipe)])
+
+    def fingerprint(self) -> str:
+        """A hash of all that a prediction depends on. A copy or a bundle of the model has the same."""
+
+        def files(part: TrainedPart) -> list[object]:
+            read = [path for path in self.files if path.startswith(f"{part.name}/") and not path.endswith(_RECORDS)]
+            return [part.base and part.base.hashes, [self.files[path] for path in sorted(read)]]
+
+        described: list[object] = [self.recipe, self.thresholds, *map(files, self.trained_parts)]
+        for model in self.models:
+            described += [model.weight, model.recipe, model.calibration and self.files.get(model.calibration)]
+            described += [(m.table, m.fold, m.level, m.weight, m.replaces, m.recipe) for m in model.members]
+        return content_hash(described + [(system.weight, system.identity, system.options) for system in self.systems])
 
     def faults(self, folder: Path, paths: Iterable[str]) -> list[str]:
         """Describe each of `paths` that is missing from `folder`, or does not have its recorded hash."""
@@ -249,7 +310,8 @@ class Manifest:
             if not (folder / path).is_file():
                 faults.append(f"{path}: missing")
             elif sha256(folder / path) != self.files.get(path):
-                faults.append(f"{path}: differs from its recorded hash")
+                cause = LFS_POINTER if is_lfs_pointer(folder / path) else "differs from its recorded hash"
+                faults.append(f"{path}: {cause}")
         return faults
 
     def require_intact(self, folder: Path, paths: Iterable[str]) -> None:
@@ -258,11 +320,19 @@ class Manifest:
 
 
 def is_ignored(path: str) -> bool:
-    """Whether `path` is a hidden file, or one that an operating system leaves in folders."""
-    return any(is_hidden(part) or part.lower() in ("thumbs.db", "desktop.ini") for part in path.split("/"))
+    """Whether `path` is a hidden file, or one that an operating system or Python leaves in folders."""
+    litter = ("thumbs.db", "desktop.ini", "__pycache__")
+    return any(is_hidden(part) or part.lower() in litter for part in path.split("/"))
 
 
-def legs_of(training: Mapping[str, Any]) -> list[dict[str, Any]]:
+def mixing_settings(recipe: Mapping[str, Any] | None) -> list[object]:
+    """Of a stored recipe, what decides how its stacker mixes the members."""
+    keys = recipe or {}
+    limits = {key: value for key, value in keys.items() if key.endswith("_cascade") and value}
+    return [keys.get("stacker_inputs", "mean"), sorted(limits.items()), list(keys.get("members", {}))]
+
+
+def runs_in(training: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The runs in a part's `training` record, one by one. A part that was trained in one run does not list it."""
-    only = {key: training[key] for key in ("steps", "seconds", "hardware", "commit") if key in training}
+    only = {key: training[key] for key in ("steps", "seconds", "hardware", "commit", "code") if key in training}
     return list(training.get("legs", [only]))

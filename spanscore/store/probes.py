@@ -46,7 +46,7 @@ def check(model: SpanModel, probes: Sequence[Probe], where: str, *, scored: bool
         return
     texts = [probe["ids"] for probe in probes]
     for probe, value in zip(probes, _scores(model, texts), strict=True):
-        # Format 1 scored its probes with padding, which an encoder that sees its padding cannot repeat.
+        # A stored score may come from a padded batch, which an encoder that sees its padding cannot repeat.
         if model.unpadded and len(probe["ids"]) < max(map(len, texts)):
             continue
         if not abs(value - probe["score"]) <= TOLERANCE:

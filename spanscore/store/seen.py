@@ -5,9 +5,9 @@ their content, and never by a file's name, its ids or its order.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanscore.io.files import atomic
+from spanscore.store import repeats
 from spanscore.store.manifest import Manifest, Part
 
 # In the folder of a member or a stacker. A blend has the first at its top, for the data that its weights were fitted
@@ -29,10 +30,12 @@ class Unit(NamedTuple):
     Attributes:
         whole: The hash of all of it.
         pieces: The hashes of its rows or pairs of lines, by which an edited or rearranged copy is recognised.
+        lines: A document's text. A new record holds its sentences, in place of its `pieces`.
     """
 
     whole: int
     pieces: frozenset[int]
+    lines: Sequence[str] = ()
 
 
 def hash_of(text: str) -> int:
@@ -54,7 +57,11 @@ class Seen:
 
     @classmethod
     def of(cls, units: Iterable[Unit]) -> "Seen":
-        return cls(frozenset(value for unit in units for value in (unit.whole, *unit.pieces)))
+        units = list(units)
+        distinct = {unit.whole: unit for unit in units}
+        pieces = [piece for unit in units if not unit.lines for piece in unit.pieces]
+        sentences = repeats.record_of(unit.lines for unit in distinct.values() if unit.lines)
+        return cls(frozenset([*distinct, *pieces, *sentences]))
 
     @classmethod
     def union(cls, sets: Iterable["Seen"]) -> "Seen":
@@ -63,9 +70,15 @@ class Seen:
     def __or__(self, other: "Seen") -> "Seen":
         return Seen(self.hashes | other.hashes, self.complete and other.complete)
 
+    @cached_property
+    def _sentences(self) -> repeats.Hashes:
+        return np.sort(np.array([value for value in self.hashes if value < repeats.HASH_LIMIT], dtype=np.uint64))
+
     def holds(self, unit: Unit) -> bool:
-        """Whether `unit` is in the set, or more than a third of its pieces are."""
-        return unit.whole in self.hashes or 3 * len(unit.pieces & self.hashes) > len(unit.pieces)
+        """Whether `unit` is in the set, or more than a third of its pieces are, or most of its text is."""
+        if unit.whole in self.hashes or 3 * len(unit.pieces & self.hashes) > len(unit.pieces):
+            return True
+        return repeats.is_mostly_in(unit.lines, self._sentences)
 
     def write(self, path: Path) -> None:
         with atomic(path) as scratch, scratch.open("wb") as file:

@@ -1,86 +1,48 @@
-"""A model folder opened for prediction: loading its members, and the weighted mean of their scores."""
+"""A model opened for prediction: loading its members, and the weighted mean of their scores."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Generic, Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spanscore.errors import UsageError
-from spanscore.inference.runtime import Runtime
-from spanscore.io.files import StrPath, content_hash
+from spanscore.io.files import content_hash
 from spanscore.model.cost import work_per_token
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.plan import serving
 from spanscore.recipe import R
-from spanscore.store.card import CARD
-from spanscore.store.catalogue import model_folder
-from spanscore.store.folders import open_model
-from spanscore.store.manifest import MANIFEST, Manifest, Member, Part, WholeModel
-from spanscore.store.seen import Seen, seen_by
+from spanscore.store.manifest import Member, Part
+from spanscore.systems.base import Floats
+from spanscore.systems.opened import OpenModel
 
 if TYPE_CHECKING:
     import torch
 
     from spanscore.model.network import SpanModel
 
-Floats = NDArray[np.float64]
 
-
-class Ensemble(Generic[R]):
+class Ensemble(OpenModel[R]):
     """The base of each task's model class, which names the task and adds its ways to score.
 
     No weights are read until they are needed. Until `load` is called, only one base encoder is in memory at a
     time, and none stays there.
-
-    Args:
-        model: A shipped model's name, or a model folder.
-        runtime: The device, precision and back end.
-        manifest: Given only by training, which scores a folder's members before the model is finished.
     """
 
-    task: ClassVar[str]
-    shipped: ClassVar[Path]
-    recipe_type: type[R]
-    # The share of units that the task's own splits have in common. An audit counts up to so many, and fails on more.
-    repeated_share: ClassVar[float] = 0.0
-
-    def __init__(self, model: StrPath, runtime: Runtime | None = None, *, manifest: Manifest | None = None) -> None:
-        self.folder = model_folder(model, self.shipped)
-        self.manifest = manifest or open_model(self.folder, self.task)
-        self.runtime = runtime or Runtime()
-        self._loaded: dict[str, SpanModel] = {}
-
-    def __repr__(self) -> str:
-        return f"<{self.task} model {self.folder}: {', '.join(part.name for part in self.manifest.parts)}>"
-
-    @property
-    def card(self) -> str:
-        """The model card, in Markdown."""
-        return (self.folder / CARD).read_text(encoding="utf-8")
-
-    def recipe_of(self, holder: Member | WholeModel) -> R:
-        """The recipe of a member, or of a whole model."""
-        return self.recipe_type.from_dict(holder.recipe, str(self.folder / MANIFEST))
-
-    def with_members(self, purpose: str) -> Self:
-        """This model, unless it is a detector, which cannot serve for `purpose`."""
-        if self.manifest.detector:
-            raise UsageError(f"{self.folder}: is a passage detector, with no encoder, so it cannot {purpose}.")
-        return self
-
-    def seen(self) -> Seen:
-        """All the data that has shaped this model's scores."""
-        return seen_by(self.folder, self.manifest, self.manifest.parts)
+    @cached_property
+    def _loaded(self) -> dict[str, "SpanModel"]:
+        return {}
 
     def tokenizer_and_cost(self, part: Part) -> tuple[Tokenizer, int]:
         """The tokenizer of a member or a stacker, and its encoder's `work_per_token`, without loading any weights."""
-        own = self.folder / part.name
-        return Tokenizer.from_file(own / "tokenizer.json"), work_per_token(own / "config.json")
+        folder = self.folder / part.name
+        return Tokenizer.from_file(folder / "tokenizer.json"), work_per_token(folder / "config.json")
 
     def load(self) -> Self:
+        for _, system in self.systems():
+            system.load()
+        return self.load_members()
+
+    def load_members(self) -> Self:
         """Load and check every member that serves some input now, and keep it."""
         if not self._loaded:
             members = {
@@ -89,7 +51,7 @@ class Ensemble(Generic[R]):
                 for level in dict.fromkeys([None, *(member.level for member in model.members)])
                 for member in serving(model.members, level)
             }
-            self._loaded = {member.name: network for member, network in self.networks(list(members.values()))}
+            self._loaded.update({member.name: network for member, network in self.networks(list(members.values()))})
         return self
 
     def networks(self, members: Sequence[Member]) -> Iterator[tuple[Member, "SpanModel"]]:
@@ -133,6 +95,7 @@ class Ensemble(Generic[R]):
             int8.restore(network, where, cache)
         else:
             int8.convert(network, where, cache)
+        network.accelerator = self.runtime.accelerator
         return [network]
 
 

@@ -25,7 +25,7 @@ class RunState:
         kept_epoch: The epoch whose weights it would keep, and `kept_score` is their held-out score.
         log: The lines of `metrics.jsonl`.
         earlier: The training record of the finished member that it went on from, if any.
-        legs: The steps, seconds, hardware and commit of the first run and of each resumed one.
+        legs: The steps, seconds, hardware, commit and code of the first run and of each resumed one.
     """
 
     step: int = 0
@@ -73,11 +73,10 @@ def _read(path: Path) -> tuple[Weights, dict[str, Any]]:
     return tensors, json.loads(note)
 
 
-def assign_key(path: Path, key: str) -> None:
-    """Give `key` to the checkpoint at `path`, if there is one that has none."""
-    if path.exists():
-        tensors, note = _read(path)
-        write_tensors(path, tensors, json.dumps({"key": key} | note))
+def record_of(path: Path, key: str) -> dict[str, Any] | None:
+    """The runs behind the checkpoint at `path`, in the form of a member's `training`, if there is one of `key`."""
+    note = _read(path)[1] if path.exists() else {}
+    return {"legs": note["state"].get("legs", [{}])} if note.get("key") == key else None
 
 
 def restore(path: Path, key: str, optimiser: TrainStep) -> tuple[RunState, Weights] | None:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from spanscore.hardware.features import cpu_has, torch_has
 from spanscore.hardware.integers import SAFE_WEIGHT_STEPS
 from spanscore.model.examples import Example
 from spanscore.model.lora import adapted_maps
@@ -20,7 +21,8 @@ _UNSIGNED_ZERO = 128
 def is_fast_on(device: torch.device) -> bool:
     """Integers pay on an x86 CPU from AVX2 on, until AMX makes bf16 faster still."""
     wide = torch.backends.cpu.get_cpu_capability() in {"AVX2", "AVX512"} and torch.backends.mkldnn.is_available()
-    return device.type == "cpu" and wide and not torch.cpu._is_amx_tile_supported()
+    needed = ["_int_mm"] if cpu_has("vnni") else ["ops.onednn.qlinear_prepack", "ops.onednn.qlinear_pointwise"]
+    return device.type == "cpu" and wide and torch_has(*needed) and not cpu_has("amx_tile")
 
 
 def attach(model: SpanModel, examples: Sequence[Example]) -> None:
@@ -102,7 +104,7 @@ class _Frozen:
         # A few inputs are far larger than the rest. The bias and the weights take over a part of that range.
         self.shrink = (weight.abs().amax(0).clamp(min=1e-6) / spread.clamp(min=spread.mean() + 1e-6)).sqrt()
         self.shift = -centre * self.shrink
-        product = _VnniProduct if torch.cpu._is_vnni_supported() else _Avx2Product
+        product = _VnniProduct if cpu_has("vnni") else _Avx2Product
         self.product = product(weight / self.shrink, nn.functional.linear(centre, weight, linear.bias))
         self.transposed = product(weight.T)
 

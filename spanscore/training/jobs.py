@@ -68,6 +68,10 @@ class Job(ABC, Generic[R]):
     def validate(self, model: "SpanModel") -> float | None:
         """The score on the held-out units that are not in `seen`, higher being better, or None if there is none."""
 
+    def rescore(self, model: "SpanModel") -> float | None:
+        """For an audit: the score that `finish` recorded, worked out again."""
+        return self.validate(model)
+
     @abstractmethod
     def finish(self, model: "SpanModel", kept_score: float | None, folder: Path) -> dict[str, Any]:
         """Write the task's own files into the member's `folder`, and return the scores that the manifest records.

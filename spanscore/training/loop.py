@@ -16,6 +16,7 @@ import torch
 from accelerate import Accelerator
 
 from spanscore.errors import Paused, SpanscoreError
+from spanscore.hardware.features import foreach
 from spanscore.io.files import write_text
 from spanscore.io.progress import Progress
 from spanscore.model.batching import updates
@@ -25,6 +26,7 @@ from spanscore.seeding import derive
 from spanscore.training import checkpoints
 from spanscore.training.checkpoints import RunState, Weights
 from spanscore.training.jobs import Job, RunOptions
+from spanscore.training.objectives.bce import Loss, masked_bce
 from spanscore.training.step import NotFiniteError, TrainStep, rate_factor
 from spanscore.training.tracking import tracker_for
 
@@ -62,13 +64,13 @@ def plan_epochs(job: Job[Any], model: SpanModel) -> list[Epoch]:
     """Every step of the run. The plan depends only on the recipe and the data, so a resumed run makes it again."""
     recipe, planned, first = job.recipe, [], 0
     for number in range(1, recipe.epochs + recipe.extra_epochs + 1):
-        own = updates(
+        batches = updates(
             job.examples(model.tokenizer, number), recipe, derive(recipe.seed, job.spec.group, "epoch", number)
         )
-        planned.append((number, own, range(first, first + len(own))))
-        first += len(own)
+        planned.append((number, batches, range(first, first + len(batches))))
+        first += len(batches)
     shared = range(planned[recipe.epochs - 1][2].stop)
-    return [Epoch(number, own, steps, shared if number <= recipe.epochs else steps) for number, own, steps in planned]
+    return [Epoch(n, batches, steps, shared if n <= recipe.epochs else steps) for n, batches, steps in planned]
 
 
 class Fitting:
@@ -80,7 +82,8 @@ class Fitting:
         work: The folder for its checkpoint and metrics.
         accelerator: The processes that share each step.
         options: When to write checkpoints and to pause, and where to send metrics.
-        origin: The hardware and commit of this process, for the record.
+        origin: The hardware, commit and code of this process, for the record.
+        loss: What it minimises.
 
     Attributes:
         state: Where the run stands. Set it before `fit` to go on from a finished member.
@@ -94,14 +97,20 @@ class Fitting:
         accelerator: Accelerator,
         options: RunOptions,
         origin: Mapping[str, Any],
+        loss: Loss = masked_bce,
     ) -> None:
-        self.model, self.job, self.recipe, self.work = model, job, model.recipe, work
-        self.accelerator, self.options, self.is_main = accelerator, options, accelerator.is_main_process
-        self.optimiser = TrainStep(model, accelerator)
+        self.model = model
+        self.job = job
+        self.recipe = model.recipe
+        self.work = work
+        self.accelerator = accelerator
+        self.options = options
+        self.is_main = accelerator.is_main_process
+        self.optimiser = TrainStep(model, accelerator, loss)
         self.state = RunState()
         # The best epoch's weights or the running average. Empty while the model's own are the ones to keep.
         self.kept: Weights = {}
-        self._this_run = {"steps": 0, "seconds": 0, "hardware": origin["hardware"], "commit": origin["commit"]}
+        self._this_run = {"steps": 0, "seconds": 0, **{key: origin.get(key) for key in ("hardware", "commit", "code")}}
         self._recent: deque[tuple[float, float]] = deque(maxlen=_RECENT_SPANS)
         self._losses: list[float] = []
 
@@ -120,10 +129,10 @@ class Fitting:
         self._started = self._last_checkpoint = time.monotonic()
         self._step_at_start, self._seconds_at_start = state.step, state.seconds
 
-        track, folder = self.options.track if self.is_main else None, self.work.parent.parent
+        track = self.options.track if self.is_main else None
         with (
             Progress(job.name, total, state.step, later_work * total, shown=self.is_main) as progress,
-            tracker_for(track, folder, job.name, job.spec.key, self.recipe.stored()) as self._tracker,
+            tracker_for(track, self.work, self.recipe.stored()) as self._tracker,
         ):
             for epoch in epochs:
                 while state.step in epoch.steps:
@@ -208,8 +217,8 @@ class Fitting:
         """Whether the time is up in any process, since all must pause at the same step."""
         if self.options.hours is None or self.accelerator.num_processes == 1:
             return self.options.time_is_up()
-        own = torch.tensor(float(self.options.time_is_up()), device=self.model.device)
-        return bool(self.accelerator.reduce(own, "sum"))
+        is_up = torch.tensor(float(self.options.time_is_up()), device=self.model.device)
+        return bool(self.accelerator.reduce(is_up, "sum"))
 
     def _seconds(self) -> float:
         """The training time so far, with that of earlier runs."""
@@ -241,7 +250,7 @@ def _averaged(mean: Weights, parameters: Mapping[str, torch.Tensor], count: int)
     if count == 1:
         return {name: value.detach().clone() for name, value in parameters.items()}
     means = {name: mean[name].to(value.device) for name, value in parameters.items()}
-    torch._foreach_lerp_(list(means.values()), [value.detach() for value in parameters.values()], 1 / count)
+    foreach("lerp_", list(means.values()), [value.detach() for value in parameters.values()], 1 / count)
     return means
 
 

@@ -1,34 +1,31 @@
-"""The recipe of a run: the user's, or the one that a parent model hands on."""
+"""The recipe of a fine-tuned model, which its parent hands on or constrains."""
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
-from spanscore.errors import SpanscoreError, UsageError
-from spanscore.systems.ensemble import Ensemble
-from spanscore.io.files import StrPath
-from spanscore.recipe import R, Recipe, Table
+from spanscore.recipe import R, Recipe
+from spanscore.settings import Table
 from spanscore.store.lineage import members_by_table, members_of_table
 from spanscore.store.manifest import MANIFEST, Manifest
-from spanscore.store.recipe_files import load_recipe, with_overrides
-from spanscore.training.workspace import Workspace, differences
+from spanscore.store.recipe_files import with_overrides
+from spanscore.systems.opened import OpenModel
 
 log = logging.getLogger(__name__)
 
 _ADAPTER_KEYS = ("lora_rank", "lora_alpha", "lora_layers")
-# These belong to the parent's own run, and not to its method.
-_FRESH_START = {"extra_epochs": 0, "teacher_copies": 0}
+# These belong to the parent's own run, and not to its method. The copy of its loss is a record, and is never run.
+_FRESH_START = {"extra_epochs": 0, "teacher_copies": 0, "loss": ""}
 
 
 def _recipe_of(kind: type[Recipe], manifest: Manifest, where: str) -> Table:
     """The parent's recipe or, for a blend, one recipe with a table for each member of each of its models."""
     tables: dict[str, tuple[float, Table]] = {}
     for name, (member, *_) in members_by_table(manifest).items():
-        model = next(model for model in manifest.models if any(own is member for own in model.members))
-        own = kind.from_dict(model.recipe, where).tables()
-        weight, recipe = own.get(member.table, own[""])
-        share = model.weight_on(member.level) * weight / sum(weight for weight, _ in own.values())
+        model = next(model for model in manifest.models if any(other is member for other in model.members))
+        siblings = kind.from_dict(model.recipe, where).tables()
+        weight, recipe = siblings.get(member.table, siblings[""])
+        share = model.weight_on(member.level) * weight / sum(weight for weight, _ in siblings.values())
         keys = recipe.stored()
         # A chain of specialists goes on from its end.
         for level, stages in keys.get("specialists", {}).items():
@@ -42,56 +39,27 @@ def _recipe_of(kind: type[Recipe], manifest: Manifest, where: str) -> Table:
     return top | {"members": members}
 
 
-def choose_recipe(
-    kind: type[R],
-    source: StrPath | None,
-    overrides: Mapping[str, object] | None,
-    parent: Ensemble[R] | None,
-    for_little_data: Mapping[str, object],
-    continued: Workspace,
-) -> R:
-    """The recipe of a run. With a parent, its encoders and the shapes of its adapters are always the parent's.
+def handed_on(parent: OpenModel[R], for_little_data: Mapping[str, object], overrides: Mapping[str, object]) -> R:
+    """The recipe of `parent`, with keys that fit it to a small data set, and with the user's `--set`."""
+    kind, where = parent.recipe_type, str(parent.folder / MANIFEST)
+    if any(member.recipe.get("loss") for member in parent.manifest.all_members) and "loss" not in overrides:
+        log.warning("%s trained with a loss of its own. To go on with that, name it with --set loss=.", parent.folder)
+    changes = {**_FRESH_START, **for_little_data, **overrides}
+    return with_overrides(kind, _recipe_of(kind, parent.manifest, where), changes, where)
 
-    Args:
-        kind: The task's recipe class.
-        source: The user's recipe. With None, the parent's is used.
-        overrides: The user's `--set`.
-        parent: The model to fine-tune, if any.
-        for_little_data: Keys that fit the parent's recipe to a small data set.
-        continued: The folder whose run this one may go on from: that of `--from`, or else the output.
-    """
-    if parent is None:
-        if source is None:
-            raise UsageError("Give --recipe, or --init with a model to start from.")
-        return _as_begun(kind, source, overrides, continued)
-    manifest, where = parent.manifest, str(parent.folder / MANIFEST)
-    if source is None:
-        changes = {**_FRESH_START, **for_little_data, **(overrides or {})}
-        recipe = with_overrides(kind, _recipe_of(kind, manifest, where), changes, where)
-    else:
-        recipe = _as_begun(kind, source, overrides, continued)
 
+def fitted_to(parent: OpenModel[R], recipe: R) -> R:
+    """`recipe` with the encoders of `parent`, and with the shapes of its adapters."""
+    manifest = parent.manifest
     inherited, used = {}, set()
-    for table, (_, own) in recipe.tables().items():
+    for table, (_, child) in recipe.tables().items():
         member = members_of_table(manifest, table)[0]
-        inherited[table] = _inherited_keys(own, parent.recipe_of(member), parent.folder)
+        inherited[table] = _inherited_keys(child, parent.recipe_of(member), parent.folder)
         used.add(member.name)
     if unused := [members[0].name for members in members_by_table(manifest).values() if members[0].name not in used]:
         log.warning("This recipe has no member that starts from %s of %s.", ", ".join(unused), parent.folder)
     members = {name: {**table, **inherited[name]} for name, table in recipe.members.items()}
     return recipe.changed(members=members, **inherited[""])
-
-
-def _as_begun(kind: type[R], source: StrPath, overrides: Mapping[str, object] | None, run: Workspace) -> R:
-    """The recipe `source`. If the `run` began when a built-in recipe had other keys, it keeps those."""
-    # A fault in the recipe is reported below, and one in the folder when the run opens it.
-    with suppress(SpanscoreError):
-        if (manifest := run.manifest()) and manifest.recipe:
-            old = load_recipe(kind, source, overrides, of_format_1=True)
-            begun = old.changed(extra_epochs=manifest.recipe.get("extra_epochs", 0))
-            if not differences(run.folder, manifest, begun, manifest.data):
-                return old
-    return load_recipe(kind, source, overrides)
 
 
 def _inherited_keys(child: Recipe, parent: Recipe, folder: Path) -> Table:

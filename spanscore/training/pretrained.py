@@ -1,5 +1,6 @@
 """The encoder that a member starts from."""
 
+import logging
 import shutil
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,9 +10,11 @@ from spanscore.errors import SpanscoreError
 from spanscore.io.files import atomic, content_hash, sha256
 from spanscore.model import encoders
 from spanscore.model.tokenizer import Tokenizer
-from spanscore.recipe import without_path
+from spanscore.settings import without_path
 from spanscore.store import hub
-from spanscore.store.manifest import Base, Manifest, Part, carried_name
+from spanscore.store.manifest import Base, Manifest, TrainedPart, carried_name
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -36,7 +39,13 @@ class Pretrained:
     def named(cls, encoder: str, revision: str = "") -> "Pretrained":
         """The encoder of a recipe: a local folder, or a name and perhaps a `revision` on the hub."""
         folder = hub.locate(encoder, revision)
-        encoders.read_config(folder / "config.json")
+        architectures = encoders.read_config(folder / "config.json").architectures or []
+        if hub.is_local(encoder) and any("Classification" in name for name in architectures):
+            log.warning(
+                "%s is a classifier, whose head is not used in training. To use it as it is, give it to -m.", encoder
+            )
+        elif any("Classification" in name for name in architectures):
+            log.info("%s is a classifier, whose head is not used in training.", encoder)
         hashes = hub.weight_hashes(folder)
         # Nobody else could fetch a local encoder, so the model folder carries it.
         local = Base(without_path(encoder), None, hashes, carried_name(hashes))
@@ -44,15 +53,15 @@ class Pretrained:
         return cls(folder, folder / "config.json", encoders.load_tokenizer(folder), base)
 
     @classmethod
-    def under(cls, folder: Path, manifest: Manifest, part: Part) -> "Pretrained":
+    def under(cls, folder: Path, manifest: Manifest, part: TrainedPart) -> "Pretrained":
         """The encoder of a finished model's `part`: its base or, with no adapter, its own weights."""
-        own = folder / part.name
+        subfolder = folder / part.name
         manifest.require_intact(folder, manifest.files_of(part))
-        tokenizer = Tokenizer.from_file(own / "tokenizer.json")
+        tokenizer = Tokenizer.from_file(subfolder / "tokenizer.json")
         if part.base:
-            return cls(hub.locate_base(folder, part.base), own / "config.json", tokenizer, replace(part.base))
-        hashes = hub.weight_hashes(own)
-        return cls(own, own / "config.json", tokenizer, Base(part.name, None, hashes, carried_name(hashes)))
+            return cls(hub.locate_base(folder, part.base), subfolder / "config.json", tokenizer, replace(part.base))
+        hashes = hub.weight_hashes(subfolder)
+        return cls(subfolder, subfolder / "config.json", tokenizer, Base(part.name, None, hashes, carried_name(hashes)))
 
     @cached_property
     def identity(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from spanscore.store.manifest import Manifest, Member, legs_of
+from spanscore.store.manifest import Manifest, Member, runs_in
 from spanscore.training.checkpoints import RunState
 from spanscore.training.loop import METRICS
 
@@ -29,7 +29,7 @@ class Found(NamedTuple):
         lines = (self.folder / self.member.name / METRICS).read_text(encoding="utf-8").splitlines()
         record = self.member.training
         log = [json.loads(line) for line in lines]
-        return RunState(record["steps"], record["seconds"], log=log, earlier=record, legs=legs_of(record))
+        return RunState(record["steps"], record["seconds"], log=log, earlier=record, legs=runs_in(record))
 
 
 def find_member(sources: Iterable[Source], key: str) -> Found | None:

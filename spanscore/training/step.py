@@ -18,7 +18,7 @@ from spanscore.recipe import Recipe
 from spanscore.seeding import derive
 from spanscore.training import frozen, int8
 from spanscore.training.objectives.awp import perturbed
-from spanscore.training.objectives.bce import masked_bce
+from spanscore.training.objectives.bce import Loss, masked_bce
 from spanscore.training.objectives.correlation import correlation_loss
 from spanscore.training.objectives.grades import grade_loss
 from spanscore.training.objectives.rdrop import rdrop_loss
@@ -51,8 +51,9 @@ class TrainStep:
     So an update does not depend on how it was cut up, and a process may have nothing to do.
     """
 
-    def __init__(self, model: SpanModel, accelerator: Accelerator) -> None:
+    def __init__(self, model: SpanModel, accelerator: Accelerator, loss: Loss = masked_bce) -> None:
         self.model = model
+        self.loss = loss
         self.accelerator = accelerator
         self.recipe = recipe = model.recipe
         self.parameters = model.trainable()
@@ -150,9 +151,9 @@ class TrainStep:
                 logits = model(passed)
         if alpha:
             logits, second = logits.chunk(2)
-            loss = rdrop_loss(logits, second, model.labels(batch), alpha)
+            loss = rdrop_loss(logits, second, model.labels(batch), alpha, self.loss)
         else:
-            loss = masked_bce(logits, model.labels(batch))
+            loss = self.loss(logits, model.labels(batch))
         if grade_logits is not None:
             assert isinstance(model.head, GradedHead)
             right = model.head.right_grades([*examples, *examples] if alpha else examples)

@@ -1,25 +1,28 @@
-"""A teacher's scores, kept in the run's folder: they can take longer than the training itself."""
+"""Knowledge distillation (Hinton et al., 2015): a teacher, and its scores, which the student's folder keeps."""
 
 import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 from spanscore.errors import Paused
 from spanscore.io.files import content_hash, read_json, write_json
 from spanscore.store.manifest import WORK
+from spanscore.store.seen import seen_by
+from spanscore.systems.opened import OpenModel
 from spanscore.training.jobs import RunOptions
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+M = TypeVar("M", bound=OpenModel[Any])
 
 # Documents or anchors between two saves: some minutes on a CPU.
 _PART = 100
 
 
 class TeacherScores:
-    """Each part has a file of its own, so the processes that share a folder share the work."""
+    """They can take longer than training. Each part has a file, so the processes in one folder share the work."""
 
     def __init__(self, output: Path, teacher: str, options: RunOptions) -> None:
         self.folder, self.options = output / WORK / f"teacher-{teacher[:16]}", options
@@ -50,3 +53,29 @@ class TeacherScores:
             write_json(self.folder / f"{content_hash(part)[:16]}.json", found)
             self._has_scored = True
         return [self._known[name] for name in names]
+
+
+class Teacher(Generic[M]):
+    """A model that gives soft labels. Only its members and systems do: a stacker has fitted the truth too closely.
+
+    Args:
+        model: The teacher.
+        unlabelled: Further inputs for it to label, as the task reads them.
+        output: The student's folder.
+        options: The student's run, whose time limit it keeps.
+
+    Attributes:
+        hashes: What the student's manifest records of it.
+        seen: What it has trained on, which its labels pass on to the student.
+    """
+
+    def __init__(self, model: M, unlabelled: Sequence[Any], output: Path, options: RunOptions) -> None:
+        self.model = model
+        model.is_teaching = True
+        self.unlabelled = unlabelled
+        manifest = model.identified()
+        self.hashes = {"teacher": manifest.weights_hash()}
+        if unlabelled:
+            self.hashes["unlabelled"] = content_hash(unlabelled)
+        self.seen = seen_by(model.folder, manifest, [*manifest.all_members, *manifest.systems])
+        self.scores = TeacherScores(output, self.hashes["teacher"], options)

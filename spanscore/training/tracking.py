@@ -1,5 +1,6 @@
 """Sending a run's metrics to TensorBoard or Weights & Biases. Nothing is sent unless the user asks."""
 
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from spanscore.errors import SpanscoreError, UsageError, first_line, suggestion
+from spanscore.io.files import write_text
 
 TRACKERS = ("tensorboard", "wandb")
 
@@ -21,15 +23,21 @@ def require_tracker(name: str | None) -> None:
         raise UsageError(f"--track {name} needs that package. Run `pip install 'spanscore[{name}]'`.")
 
 
+def _run_id(work: Path) -> str:
+    """W&B's name for one training. It lasts as long as the checkpoint, so only a resumed run joins an earlier one."""
+    path = work / "wandb-id"
+    if not path.exists():
+        write_text(path, uuid.uuid4().hex)
+    return path.read_text(encoding="utf-8")
+
+
 @contextmanager
-def tracker_for(name: str | None, model: Path, member: str, key: str, settings: Mapping[str, Any]) -> Iterator[Any]:
+def tracker_for(name: str | None, work: Path, settings: Mapping[str, Any]) -> Iterator[Any]:
     """Yield one of accelerate's trackers for a member's training, or None if `name` is None.
 
     Args:
         name: One of `TRACKERS`.
-        model: The model folder. The tracker's files go beside it, into a folder whose name ends in `-logs`.
-        member: The member's name.
-        key: The member's key, by which a resumed run goes on in the same W&B run.
+        work: The member's folder in `.work/`. The tracker's files go beside the model, into `MODEL-logs`.
         settings: The member's recipe.
     """
     if name is None:
@@ -37,13 +45,13 @@ def tracker_for(name: str | None, model: Path, member: str, key: str, settings: 
         return
     from accelerate.tracking import TensorBoardTracker, WandBTracker
 
-    model = model.resolve()
+    model, member = work.resolve().parent.parent, work.name
     logs = model.with_name(f"{model.name}-logs")
     logs.mkdir(parents=True, exist_ok=True)
     if name == "tensorboard":
         tracker = TensorBoardTracker(member, logs)
     else:
-        tracker = WandBTracker("spanscore", name=member, group=model.name, id=key[:32], resume="allow", dir=logs)
+        tracker = WandBTracker("spanscore", name=member, group=model.name, id=_run_id(work), resume="allow", dir=logs)
     try:
         tracker.start()
     except Exception as error:  # W&B has many errors of its own, for a missing login or network

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.io.locks import locked
 from spanscore.io.outputs import require_writable_folder
-from spanscore.recipe import Recipe
+from spanscore.settings import Settings
 from spanscore.store.card import write_card
-from spanscore.store.folders import read_manifest
-from spanscore.store.manifest import ANCESTORS, MANIFEST, WORK, Manifest, Member, Part, StackerRecord
+from spanscore.store.folders import read_manifest, upgrade_unfinished_work
+from spanscore.store.manifest import ANCESTORS, MANIFEST, WORK, Manifest, Member, StackerRecord, TrainedPart
 
 if TYPE_CHECKING:
     from spanscore.training.pretrained import Pretrained
@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 SCORES_STEP = "scores"
 
 
-def differences(folder: Path, manifest: Manifest, recipe: Recipe, data: Mapping[str, str]) -> list[str]:
+def differences(folder: Path, manifest: Manifest, recipe: Settings, data: Mapping[str, str]) -> list[str]:
     """Describe how the run in `folder` differs from one of `recipe` on `data`."""
+    if (manifest.recipe or {}).get("method") != getattr(recipe, "method", None):
+        return ["method: one of the two is a detector"]
     # Through the recipe class, so that keys added since get their defaults.
     there = type(recipe).from_dict(manifest.recipe or {}, str(folder / MANIFEST)).stored()
     # An encoder's content is compared below, whichever revision it is called.
@@ -34,20 +36,21 @@ def differences(folder: Path, manifest: Manifest, recipe: Recipe, data: Mapping[
 
 
 class Workspace:
-    """The folder of a model of `task`.
+    """The folder of a model whose recipe is of `kind`.
 
     Unfinished work lies in `.work/`, and a member exists once the manifest lists it.
     """
 
-    def __init__(self, folder: Path, task: str) -> None:
+    def __init__(self, folder: Path, kind: type[Settings]) -> None:
         self.folder = folder
-        self.task = task
+        self.kind = kind
+        self.task = kind.task
 
     def manifest(self) -> Manifest | None:
         """The manifest as it stands, or None before the first run has started."""
         return read_manifest(self.folder, self.task) if (self.folder / MANIFEST).exists() else None
 
-    def require_compatible(self, recipe: Recipe, data: Mapping[str, str], keys: Mapping[str, str]) -> None:
+    def require_compatible(self, recipe: Settings, data: Mapping[str, str], keys: Mapping[str, str]) -> None:
         """Refuse a folder that holds anything but a run of `recipe` on `data`, whose members have `keys`, by name."""
         require_writable_folder(self.folder, may_be_a_model=True)
         # Listed first: another process may write the manifest, and then other files, at any moment.
@@ -61,7 +64,7 @@ class Workspace:
             raise SpanscoreError(f"{self.folder}: holds a blend. Choose another folder.")
         stored = manifest.pending | {member.name: member.key for member in manifest.members}
         changes = differences(self.folder, manifest, recipe, data) or [
-            f"{name}: its data or its encoder's files differ"
+            f"{name}: its data, its encoder's files or its loss differ"
             for name, key in keys.items()
             if stored.get(name) not in (None, key)
         ]
@@ -70,16 +73,14 @@ class Workspace:
                 f"{self.folder}: holds a run of another recipe or other data. Choose another folder.{bullets(changes)}"
             )
 
-    def has(self, name: str) -> bool:
-        """Whether the member or stacker `name` is finished. It is an error if its files are damaged."""
+    def finished(self, name: str) -> TrainedPart | None:
+        """The member or stacker `name`, if it is finished. It is an error if its files are damaged."""
         manifest = self.manifest()
-        if manifest is None:
-            return False
-        part = next((part for part in manifest.parts if part.name == name), None)
-        if part:
+        part = manifest and next((part for part in manifest.trained_parts if part.name == name), None)
+        if manifest and part:
             manifest.require_intact(self.folder, manifest.files_of(part))
             shutil.rmtree(self.folder / WORK / name, ignore_errors=True)
-        return part is not None
+        return part or None
 
     def lock(self, name: str) -> AbstractContextManager[None]:
         """Keep other processes from training the member or stacker `name`."""
@@ -88,7 +89,7 @@ class Workspace:
     def _manifest_lock(self) -> AbstractContextManager[None]:
         return locked(self.folder / WORK / "manifest.lock")
 
-    def claim(self, recipe: Recipe, data: Mapping[str, str], keys: Mapping[str, str], steps: Sequence[str]) -> None:
+    def claim(self, recipe: Settings, data: Mapping[str, str], keys: Mapping[str, str], steps: Sequence[str]) -> None:
         """Record a run's plan, so that the folder counts as unfinished until all of it is done.
 
         Args:
@@ -100,8 +101,10 @@ class Workspace:
         with self._manifest_lock():
             self.require_compatible(recipe, data, keys)
             manifest = self.manifest() or Manifest(self.task, recipe.stored(), recipe.seed, {})
+            upgrade_unfinished_work(self.folder, manifest, keys)
             manifest.data = dict(sorted({**manifest.data, **data}.items()))
-            if pending := {name: key for name, key in keys.items() if manifest.member(name) is None}:
+            pending = {name: key for name, key in keys.items() if manifest.member(name) is None}
+            if pending or not manifest.parts:
                 manifest.pending |= pending
                 manifest.pending_steps = [*steps, SCORES_STEP]
             manifest.write(self.folder)
@@ -115,7 +118,7 @@ class Workspace:
             # Steps are done in their order, after all members, of which another process may have planned more.
             if not manifest.pending and manifest.pending_steps[:1] == [completes]:
                 del manifest.pending_steps[0]
-            write_card(self.folder, manifest)
+            write_card(self.folder, manifest, self.kind)
             manifest.write(self.folder)
 
     def work(self, name: str) -> Path:
@@ -132,9 +135,9 @@ class Workspace:
         staged.mkdir(parents=True)
         return staged
 
-    def add(self, part: Part, staged: Path, encoder: "Pretrained | None" = None) -> None:
+    def add(self, part: TrainedPart, staged: Path, encoder: "Pretrained | None" = None) -> None:
         """Move a finished `part` from `staged` into the model, with a copy of a local base `encoder`."""
-        with self.editing(completes=None if isinstance(part, Member) else "stacker") as manifest:
+        with self.editing(completes=None if isinstance(part, Member) else part.name) as manifest:
             # A kill after the move, before the manifest was written, leaves an unlisted copy.
             shutil.rmtree(self.folder / part.name, ignore_errors=True)
             staged.rename(self.folder / part.name)
@@ -144,7 +147,7 @@ class Workspace:
             elif isinstance(part, StackerRecord):
                 manifest.stacker = part
             else:
-                manifest.detector, manifest.scores = part, {part.name: part.scores}
+                manifest.detector = part
             manifest.list_files(self.folder, part.name)
             if encoder and part.base and part.base.folder:
                 encoder.carry_into(self.folder)

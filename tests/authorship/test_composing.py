@@ -7,7 +7,7 @@ import pytest
 
 import pan24
 from evaluator.pan.corpus import read_corpus
-from pan24.jobs import split_documents
+from evaluator.pan.splits import split_documents
 from pan24.recipe import Recipe
 from spanscore.errors import SpanscoreError
 from spanscore.io.sources import open_source

@@ -48,11 +48,13 @@ def test_a_command_that_fails_gives_no_figure(tmp_path):
 
 
 def test_training_time_counts_each_resumed_run_by_its_cores(tmp_path):
-    def leg(seconds, threads, processes):
+    def run_of(seconds, threads, processes):
         return {"seconds": seconds, "hardware": {"device": "cpu", "threads": threads, "processes": processes}}
 
-    resumed = leg(180, 1, 2) | {"legs": [leg(60, 1, 1), leg(120, 1, 2)]}
-    write_json(tmp_path / "manifest.json", {"members": [{"training": resumed}], "stacker": {"training": leg(60, 4, 1)}})
+    resumed = run_of(180, 1, 2) | {"legs": [run_of(60, 1, 1), run_of(120, 1, 2)]}
+    write_json(
+        tmp_path / "manifest.json", {"members": [{"training": resumed}], "stacker": {"training": run_of(60, 4, 1)}}
+    )
     row = ROW | {"systems": [{"label": "Always", "model": "$RUNS"}]}
     row["measured"] = measure(row, tiny.PAN.parent, tmp_path)
     assert "| 9 CPU core-min |" in filled("<!-- results: row -->\n<!-- end -->", {"row": row})

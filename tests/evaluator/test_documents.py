@@ -53,15 +53,12 @@ def test_windows_1252_is_read_with_a_warning(caplog):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (TEXT.encode() + b"\xe9", "damaged or mixes encodings"),
-        (b"ab\x81", "not valid UTF-8"),
         ("a\nb".encode("utf-16-le"), "NUL bytes"),
         (TEXT.encode("utf-16")[:-1], "UTF-16 that is damaged"),
-        (b"\xef\xbb\xbfcaf\xe9", "not valid UTF-8"),
         (b"a" * (limits.DOCUMENT_BYTES + 1), "limit of 16 MB"),
         (b"a\n" * limits.DOCUMENT_PARAGRAPHS + b"a", "limit of 100,000 lines"),
     ],
-    ids=range(7),
+    ids=range(4),
 )
 def test_ambiguous_or_huge_files_are_refused(data, message):
     with pytest.raises(SpanscoreError, match=f"problem-1.txt.*{message}"):

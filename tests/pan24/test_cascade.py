@@ -8,8 +8,11 @@ import pytest
 import torch
 
 import pan24
+from evaluator import evaluate
 from evaluator.pan.corpus import Document
+from evaluator.pan.held_out import f1_by_level
 from pan24.layouts.pairs import PairLayout
+from pan24.model import Model
 from pan24.recipe import Recipe
 from pan24.stacker.crf import RUN
 from pan24.stacker.features import describe
@@ -54,10 +57,11 @@ def test_a_weak_member_does_not_drag_a_strong_one_down():
     stacker, recipe, reading, documents = untrained(stacker_cascade=0)
     inputs = noisy(documents, 0.0, 1.3)
     # The strong one alone is right in 90% of the cases: the normal distribution below 1.3.
-    weighed = fit_mixing(stacker, reading, inputs, documents, recipe)["hard"]
+    weighed = f1_by_level(documents, fit_mixing(stacker, reading, inputs, documents, recipe))["hard"]
     assert weighed > 0.88
     pooled, recipe, _, _ = untrained(stacker_cascade=0, stacker_inputs="mean")
-    assert fit_mixing(pooled, reading, inputs.mean(2, keepdim=True), documents, recipe)["hard"] < weighed - 0.03
+    predictions = fit_mixing(pooled, reading, inputs.mean(2, keepdim=True), documents, recipe)
+    assert f1_by_level(documents, predictions)["hard"] < weighed - 0.03
 
 
 def test_settled_boundaries_ignore_the_cross_encoder_and_no_probability_jumps():
@@ -128,24 +132,48 @@ def data(tmp_path_factory):
     return write_tree(tmp_path_factory.mktemp("cascade"), files)
 
 
-def test_the_cross_encoder_reads_only_what_is_in_doubt_and_the_cascade_can_be_refitted(
-    data, encoders, tmp_path, monkeypatch
-):
+@pytest.fixture(scope="module")
+def folder(data, encoders, tmp_path_factory):
+    """Has a model with a `cascade`, and one that reuses its members and reads the `whole` document."""
+    folder = tmp_path_factory.mktemp("models")
     small = {"stacker_networks": 1, "stacker_batch": 16, "held_out_share": 0.3, "calibrate": False}
     settings = tiny.settings(encoders["bert"], topic_encoder=str(encoders["bert"]), stacker_cascade=CASCADE, **small)
-    pan24.train("default", data, tmp_path / "cascade", overrides=settings)
-    whole = settings | {"stacker_cascade": 0}
-    pan24.train("default", data, tmp_path / "whole", overrides=whole, reuse=[tmp_path / "cascade"])
-    stackers = [weight_hashes(tmp_path / name)["stacker/stacker.safetensors"] for name in ("cascade", "whole")]
-    assert stackers[0] != stackers[1]
-    keys = [[member["key"] for member in manifest(tmp_path / name)["members"]] for name in ("cascade", "whole")]
-    assert keys[0] == keys[1]
-    first, refitted = (manifest(tmp_path / name)["stacker"]["training"] for name in ("cascade", "whole"))
-    assert refitted["legs"][0] == {key: first[key] for key in ("seconds", "hardware", "commit")}
-    assert refitted["seconds"] == first["seconds"] + refitted["legs"][1]["seconds"]
-    assert pan24.audit(tmp_path / "cascade", data)["passed"]
+    pan24.train("default", data, folder / "cascade", overrides=settings)
+    pan24.train(
+        "default", data, folder / "whole", overrides=settings | {"stacker_cascade": 0}, reuse=[folder / "cascade"]
+    )
+    return folder
 
-    models, read, original = [pan24.load(tmp_path / name) for name in ("cascade", "whole")], [], PairLayout.score
+
+def test_another_cascade_refits_the_stacker_and_no_member(folder):
+    first, refitted = (weight_hashes(folder / name) for name in ("cascade", "whole"))
+    assert [path for path in first if first[path] != refitted[path]] == ["stacker/stacker.safetensors"]
+
+
+def test_another_cascade_is_another_key_and_another_fingerprint(folder):
+    first, refitted = (Model(folder / name) for name in ("cascade", "whole"))
+    assert first.manifest.stacker.networks_key == refitted.manifest.stacker.networks_key
+    assert first.manifest.stacker.key != refitted.manifest.stacker.key
+    assert first.fingerprint() != refitted.fingerprint()
+
+
+def test_a_refitted_stacker_keeps_the_record_of_its_networks(folder):
+    first, refitted = (manifest(folder / name)["stacker"]["training"] for name in ("cascade", "whole"))
+    assert refitted["legs"][0] == {key: first[key] for key in ("seconds", "hardware", "commit", "code")}
+    assert refitted["seconds"] == first["seconds"] + refitted["legs"][1]["seconds"]
+
+
+def test_a_cascade_passes_its_audit(folder, data):
+    assert pan24.audit(folder / "cascade", data)["passed"]
+
+
+def test_the_held_out_table_gives_the_recorded_score(folder, data):
+    found = evaluate(folder / "cascade/held-out.csv", data, subset=True)["scores"]["hard"]
+    assert found == pytest.approx(manifest(folder / "cascade")["scores"]["stacker"]["macro_f1"])
+
+
+def test_the_cross_encoder_reads_only_what_is_in_doubt(folder, monkeypatch):
+    models, read, original = [pan24.load(folder / name) for name in ("cascade", "whole")], [], PairLayout.score
 
     def noted(self, model, documents, batch_tokens=None):
         read.extend(pair for document in documents for pair in pairwise(document))

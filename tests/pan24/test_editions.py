@@ -101,7 +101,7 @@ def test_sentences_get_a_hint_and_paragraphs_do_not(pan_model, caplog):
     ],
 )
 def test_tira_has_each_years_names(run, monkeypatch, flags, expected):
-    monkeypatch.setattr("pan24.tira.submission.needs", lambda *arguments: [])
+    monkeypatch.setattr("pan24.tira.submission.needs", lambda *arguments, **flags: [])
     printed = run("pan24", "tira", "--path", tiny.ROOT, *flags).stdout
     assert [part for part in expected if part not in printed] == []
 

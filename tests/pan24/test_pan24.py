@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pan24
-from pan24.jobs import plan_jobs, split_documents
+from evaluator.pan.splits import read_data, split_documents
+from pan24.jobs import plan_jobs
 from pan24.layouts.pairs import PairLayout, share_room
 from pan24.recipe import Recipe
-from pan24.training import read_data
 from spanscore.errors import SpanscoreError
 from spanscore.model.encoders import load_tokenizer
 from spanscore.store import networks
@@ -33,12 +33,13 @@ def any_level_model(encoders, tmp_path_factory):
 
 def test_train_predict_verify_evaluate(run, encoders, tmp_path):
     model, out, table = tmp_path / "model", tmp_path / "out", tmp_path / "p.csv"
+    data = tiny.EXAMPLES / "pan24"
     overrides = tiny.flags(tiny.settings(encoders["roberta"], epochs=2))
-    trained = run("pan24", "train", "--recipe", "paper", "--data", PAN, "-o", model, *overrides)
+    trained = run("pan24", "train", "--recipe", "paper", "--data", data, "-o", model, *overrides)
     assert trained.stdout.count("on the validation split, which also chose the epoch") == 3
-    run("pan24", "-i", PAN, "--split", "validation", "-o", out, "-m", model, "--probabilities", table)
-    assert run("pan24", "verify", "-i", PAN, "--split", "validation", "-o", out).stdout == "OK: 9 solutions\n"
-    scores = json.loads(run("evaluate", "-p", out, "-t", PAN, "--split", "validation", "--json").stdout)["scores"]
+    run("pan24", "-i", data, "--split", "validation", "-o", out, "-m", model, "--probabilities", table)
+    assert run("pan24", "verify", "-i", data, "--split", "validation", "-o", out).stdout == "OK: 18 solutions\n"
+    scores = json.loads(run("evaluate", "-p", out, "-t", data, "--split", "validation", "--json").stdout)["scores"]
     assert all(f"{level}: macro-F1 {score:.4f}" in trained.stdout for level, score in scores.items())
     rows, solutions = read_rows(table), changes(out)
     assert list(rows[0]) == ["level", "problem", "boundary", "probability", "threshold"]
@@ -83,7 +84,7 @@ def test_tiras_variables(run, pan_model, tmp_path, names):
 
 
 def test_the_tira_command_answers_every_line_feed_of_every_file(run, any_level_model, tmp_path):
-    files = {"problem-1.txt": "a\n\nb\n", "problem-2.txt": "é\n\n".encode() + b"\x81\nc", "problem-3.txt": TEXT}
+    files = {"problem-1.txt": "a\n\nb\n", "problem-2.txt": "é\n\n".encode() + b"\x00\nc", "problem-3.txt": TEXT}
     source, out = write_tree(tmp_path / "in", files), tmp_path / "out"
     places = {"$inputDataset": source, "$outputDir": out}
     words = shlex.split(json.loads((tiny.ROOT / "tira.json").read_text())["command"])

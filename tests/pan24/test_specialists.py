@@ -8,7 +8,8 @@ import pytest
 
 import pan24
 from evaluator.pan.corpus import Document
-from pan24.jobs import plan_jobs, split_documents
+from evaluator.pan.splits import split_documents
+from pan24.jobs import plan_jobs
 from pan24.model import Model
 from pan24.recipe import Recipe
 from spanscore import SpanscoreError
@@ -177,7 +178,9 @@ def test_a_built_in_specialist_or_member_that_cannot_have_the_users_keys_is_an_e
 def test_neighbours_get_the_mean_and_further_pairs_the_bi_encoders_score(stacked):
     a, b, c, _ = document(random.Random(1), "hard")
     model = Model(stacked)
-    table = model.pair_table(model.manifest.members, [[a, b, c]] * 2, ["hard", "easy"])
+    table = model.stacker_of(model.manifest.models[0]).pair_table(
+        model.manifest.members, [[a, b, c]] * 2, ["hard", "easy"]
+    )
     apart = alone(stacked, "alone-all", [[a, b], [b, c], [a, c]])
     for rows, name in zip(np.split(table, 2), ("hard", "all"), strict=True):
         expected = np.full(rows.shape, 0.5)

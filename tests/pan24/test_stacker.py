@@ -13,11 +13,12 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import pan24
 from evaluator import evaluate
 from evaluator.pan.corpus import Document
-from pan24 import stacking
-from pan24.jobs import plan_jobs, split_documents
+from evaluator.pan.splits import split_documents
+from pan24.jobs import plan_jobs
 from pan24.layouts.paragraphs import ParagraphLayout
 from pan24.recipe import Recipe
 from pan24.stacker import features
+from pan24.stacker import training as stacking
 from pan24.stacker.crf import RUN
 from pan24.stacker.model import Stacker
 from pan24.stacker.stylometry import STYLE_FEATURES, stylometry

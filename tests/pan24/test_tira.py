@@ -56,7 +56,7 @@ def checkout(pan_model, tmp_path, monkeypatch):
 def test_the_printed_commands_parse_in_tiras_own_tools(run, checkout, monkeypatch):
     output = run("pan24", "tira", "--path", checkout, "-m", checkout / "models/mine").stdout
     dry, real, build, run_image = (line for line in output.splitlines() if line and not line.startswith("#"))
-    command = f"{DESCRIBED['command']} --fingerprint {pan24.load(checkout / 'models/mine').manifest.fingerprint()[:16]}"
+    command = f"{DESCRIBED['command']} --fingerprint {pan24.load(checkout / 'models/mine').fingerprint()[:16]}"
     for line, dry_run in ((dry, True), (real, False)):
         parsed = parse(tira_cli, line, monkeypatch)
         assert {key: getattr(parsed, key) for key in DESCRIBED} == DESCRIBED | {"command": command}
@@ -122,8 +122,7 @@ def test_a_rebuilt_image_runs_the_right_model_or_fails(run, checkout, monkeypatc
     assert "rebuild" not in run("pan24", "tira", "--path", checkout).stdout
     git(tmp_path, "clone", "-q", checkout, "rebuilt")
     monkeypatch.chdir(tmp_path / "rebuilt")
-    with pytest.raises(SystemExit, match="0"):
-        image.main(str(tmp_path / "models"))
+    image.main(str(tmp_path / "models"))
     run("pan24", *flags, env={"PAN24_MODEL": str(tmp_path / "models/chosen")})
 
 

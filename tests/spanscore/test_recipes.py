@@ -97,7 +97,10 @@ def test_a_bad_recipe_names_the_file_and_the_cause(tmp_path, text, message):
     ],
 )
 def test_bad_recipe_flags_are_usage_errors(run, tmp_path, flags, message):
-    assert message in run("uspppm", "train", "--data", tmp_path, "-o", tmp_path / "m", *flags, code=2).stderr
+    assert (
+        message
+        in run("uspppm", "train", "--data", ROOT / "examples/uspppm", "-o", tmp_path / "m", *flags, code=2).stderr
+    )
 
 
 def test_a_built_in_member_that_cannot_have_the_users_keys_is_an_error(tmp_path):

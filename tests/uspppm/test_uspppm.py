@@ -21,7 +21,7 @@ from spanscore.store.blends import cross_fitted_weights, fit_weights
 from uspppm.blending import PAPER_WEIGHTS
 from uspppm.cpc import clean_title, read_titles
 from uspppm.jobs import Dataset, plan_jobs
-from uspppm.layouts import Items, Layout
+from uspppm.layouts import Items, Label, Layout
 from uspppm.recipe import Recipe
 
 import tiny
@@ -64,7 +64,7 @@ def test_the_pair_inputs(tokenizer, layout, titles, expected):
 def test_v3_labels_target_tokens_and_masks_the_rest(tokenizer):
     layout, found = layout_of(tokenizer, KEYS), {}
     for seed in range(8):
-        (example,) = layout.for_training([0.0, 0.75], seed)
+        (example,) = layout.for_training([Label(0.0), Label(0.75)], seed)
         found[spelled(tokenizer, example)] = collate([example], 0, torch.device("cpu"), 512).token_labels()[0].tolist()
     assert found == {
         "[CLS] hinged lid [SEP] eyelid [TAR] pivoting cover [TAR] container [SEP]": [-1] * 4
@@ -90,7 +90,7 @@ phrases = st.lists(st.sampled_from(tiny.WORDS[:5]), min_size=1, max_size=40).map
 )
 def test_every_token_of_every_target_is_read_once_in_every_epoch(tokenizer, keys, settings, length):
     layout = layout_of(tokenizer, keys, max_length=length, **settings)
-    for examples in (list(layout.for_prediction(1)), layout.for_training([0.5] * len(keys), 0)):
+    for examples in (list(layout.for_prediction(1)), layout.for_training([Label(0.5)] * len(keys), 0)):
         assert max(len(example.ids) for example in examples) <= length
         for key, item in zip(keys, layout.items.of_row, strict=True):
             read = [i for e in examples for span in e.spans if span.item == item for i in e.ids[span.start : span.end]]
@@ -280,9 +280,10 @@ def test_the_papers_weights_follow_the_encoders(patent_model, tmp_path):
 @pytest.mark.parametrize(
     ("folds", "keys", "cause"), [(None, {"fold_seed": 1}, "split the anchors differently"), ([1], {}, "the other")]
 )
-def test_a_blend_refuses_other_folds(patent_model, encoders, tmp_path, folds, keys, cause):
+def test_a_blend_of_other_folds_has_equal_weights_and_no_score(
+    patent_model, encoders, tmp_path, caplog, folds, keys, cause
+):
     other = trained(tmp_path / "other", encoders["bert"], folds, **keys)
-    with pytest.raises(SpanscoreError, match=f"folds of .* differ: .*{cause}"):
-        uspppm.blend([patent_model, other], tmp_path / "blend")
-    assert not (tmp_path / "blend").exists()
-    assert "cv" not in uspppm.blend([patent_model, other], tmp_path / "blend", weights=[1, 1])
+    scores = uspppm.blend([patent_model, other], tmp_path / "blend")
+    assert (scores["weights"], scores["fitted"], "cv" in scores) == ({"model1": 0.5, "model2": 0.5}, False, False)
+    assert cause in caplog.text

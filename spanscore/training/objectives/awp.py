@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
+from spanscore.hardware.features import foreach
+
 
 @contextmanager
 def perturbed(parameters: Mapping[str, nn.Parameter], rate: float, epsilon: float) -> Iterator[None]:
@@ -20,17 +22,17 @@ def perturbed(parameters: Mapping[str, nn.Parameter], rate: float, epsilon: floa
         return
     weights = [weight.detach() for weight in moved.values()]
     gradients = [weight.grad for weight in moved.values() if weight.grad is not None]
-    originals = torch._foreach_mul(weights, 1)
+    originals = foreach("mul", weights, 1)
     try:
-        scales = rate * torch.stack(torch._foreach_norm(weights)) / torch.stack(torch._foreach_norm(gradients))
-        moves = [move.nan_to_num_(0, 0, 0) for move in torch._foreach_mul(gradients, scales.unbind())]
-        bounds = torch._foreach_abs(weights)
-        torch._foreach_mul_(bounds, epsilon)
-        torch._foreach_minimum_(moves, bounds)
-        torch._foreach_neg_(bounds)
-        torch._foreach_maximum_(moves, bounds)
-        torch._foreach_add_(weights, moves)
+        scales = rate * torch.stack(foreach("norm", weights)) / torch.stack(foreach("norm", gradients))
+        moves = [move.nan_to_num_(0, 0, 0) for move in foreach("mul", gradients, scales.unbind())]
+        bounds = foreach("abs", weights)
+        foreach("mul_", bounds, epsilon)
+        foreach("clamp_max_", moves, bounds)
+        foreach("neg_", bounds)
+        foreach("clamp_min_", moves, bounds)
+        foreach("add_", weights, moves)
         del moves, bounds
         yield
     finally:
-        torch._foreach_copy_(weights, originals)
+        foreach("copy_", weights, originals)

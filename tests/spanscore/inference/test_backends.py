@@ -94,7 +94,7 @@ def test_a_model_that_drifts_with_one_scale_gets_one_for_each_token(encoders, ca
     model.encoder.encoder.layer[0].intermediate.register_forward_hook(
         lambda module, inputs, output: torch.cat([output[:1] * 1000, output[1:]])
     )
-    with caplog.at_level("INFO", "spanscore"):
+    with caplog.at_level("DEBUG", "spanscore"):
         int8.convert(model, "bert")
     assert "with a scale for each token" in caplog.text
 

@@ -130,11 +130,11 @@ def test_an_incomplete_record_fails_without_a_traceback(patent_model, pan_model,
         assert not task.audit(model, data)["passed"]
 
 
-@pytest.mark.parametrize(("rotate", "count"), [(False, "1 of 4"), (True, "4 of 4")])
+@pytest.mark.parametrize(("rotate", "count"), [(False, "1 of 5"), (True, "4 of 5")])
 def test_the_repeats_are_counted_over_every_epoch(encoders, tmp_path, rotate, count):
     # Each pair is in one other document. The first document is held out, and the others are read one an epoch.
     order = shuffled(range(5), 0, "documents")
-    texts = ["a\nb\nc\nd\ne", "a\nb", "b\nc", "c\nd", "d\ne"]
+    texts = ["a\nb\nc\nd\ne\nMost of the words of this one are new.", "a\nb", "b\nc", "c\nd", "d\ne"]
     for number, text in zip(order, texts, strict=True):
         truth = {"changes": [1] * text.count("\n")}
         write_tree(tmp_path / "in/hard", {f"problem-{number}.txt": text, f"truth-problem-{number}.json": truth})

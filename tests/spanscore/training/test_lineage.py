@@ -1,6 +1,5 @@
 """Resumed runs, fine-tuning and distillation."""
 
-import importlib
 import json
 import shutil
 
@@ -61,7 +60,7 @@ def test_a_run_goes_on_elsewhere_and_adds_up_its_legs(run, keys, tmp_path, monke
     run(*command(tmp_path / "there"), "--hours", "1")
     assert weight_hashes(tmp_path / "there") == weight_hashes(tmp_path / "whole")
     record = manifest(tmp_path / "there")["members"][0]["training"]
-    assert [(leg["steps"], leg["hardware"]["cpu"] == "Another") for leg in record["legs"]] == [
+    assert [(train["steps"], train["hardware"]["cpu"] == "Another") for train in record["legs"]] == [
         (1, False),
         (record["steps"] - 1, True),
     ]
@@ -167,24 +166,27 @@ def test_a_pan_student_of_two_members_is_retrained_by_the_audit(encoders, tmp_pa
 
 @pytest.mark.parametrize("task", [pan24, uspppm])
 def test_a_teacher_stops_in_time_and_scores_nothing_twice(encoders, tmp_path, monkeypatch, task):
-    teacher_class, asked = importlib.import_module(f"{task.__name__}.distillation").Teacher, []
-    score = teacher_class._score
-    monkeypatch.setattr(teacher_class, "_score", lambda self, inputs: asked.extend(inputs) or score(self, inputs))
+    asked, original = [], TeacherScores.of
+
+    def noted(self, inputs, score):
+        return original(self, inputs, lambda some: asked.extend(some) or score(some))
+
+    monkeypatch.setattr(TeacherScores, "of", noted)
     monkeypatch.setattr("spanscore.training.teacher._PART", 2)
     keys = tiny.settings(encoders["bert"], teacher_copies=1, **({"per_level": False} if task is pan24 else {}))
     data, more = (tiny.PAN, {}) if task is pan24 else (PATENTS, {"folds": [0]})
     task.train("quick", data, tmp_path / "teacher", overrides=keys | {"teacher_copies": 0}, **more)
 
-    def leg(name, **limit):
+    def train(name, **limit):
         return task.train("quick", data, tmp_path / name, overrides=keys, teacher=tmp_path / "teacher", **more, **limit)
 
-    leg("whole")
+    train("whole")
     at_once = asked.copy()
     asked.clear()
     for count in (2, 4):
-        assert f"teacher stopped at {count} of" in leg("legs", hours=0)["paused"]
+        assert f"teacher stopped at {count} of" in train("legs", hours=0)["paused"]
         assert len(asked) == count
-    leg("legs")
+    train("legs")
     assert asked == at_once
     assert weight_hashes(tmp_path / "legs") == weight_hashes(tmp_path / "whole")
 

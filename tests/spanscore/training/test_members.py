@@ -135,7 +135,8 @@ def test_the_audit_retrains_every_member(train, keys, tmp_path):
 def test_the_card_holds_the_recipe_as_toml_and_no_path(models):
     card = (models[0] / "README.md").read_text()
     values = tomllib.loads(card.split("```toml")[1].strip("`\n"))
-    assert values == manifest(models[0])["recipe"]
+    kind = uspppm.recipe.Recipe
+    assert kind.from_dict(values, "the card") == kind.from_dict(manifest(models[0])["recipe"], "the manifest")
     assert values["members"]["other"]["encoder"] == "roberta"
 
 

@@ -52,8 +52,14 @@ def test_an_unfinished_model_is_used_for_nothing(train, patent_model, tmp_path, 
 
 def test_a_pan_model_is_unfinished_until_it_is_calibrated(encoders, tmp_path, monkeypatch):
     keys = tiny.settings(encoders["bert"], per_level=False, calibrate=True, held_out_share=0.4)
-    with monkeypatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr("pan24.training._calibrate", None) or pan24.train("quick", tiny.PAN, tmp_path, overrides=keys)
+
+    def interrupt(stage):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("pan24.documents.CalibrationStage.run", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            pan24.train("quick", tiny.PAN, tmp_path, overrides=keys)
     with pytest.raises(SpanscoreError, match="it lacks calibration"):
         pan24.load(tmp_path)
     pan24.train("quick", tiny.PAN, tmp_path, overrides=keys)

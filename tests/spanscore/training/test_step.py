@@ -31,7 +31,7 @@ def plain_gradient(model):
     for example in EXAMPLES:
         types = [int(place >= example.second_segment) for place in range(len(example.ids))]
         hidden = model.encoder(torch.tensor([example.ids]), token_type_ids=torch.tensor([types])).last_hidden_state[0]
-        for start, end, _, label, _ in example.spans:
+        for start, end, _, label, *_ in example.spans:
             p = model.head(hidden[start:end]).sigmoid()
             terms.append(-label * p.log() - (1 - label) * (1 - p).log())
     loss = torch.cat(terms).mean()

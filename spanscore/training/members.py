@@ -21,22 +21,25 @@ from spanscore.model import lora
 from spanscore.model.cost import work_per_token
 from spanscore.model.heads import GradedHead
 from spanscore.model.network import SpanModel
-from spanscore.plan import MemberSpec
+from spanscore.plan import MemberSpec, Plan
 from spanscore.recipe import Recipe
 from spanscore.seeding import derive, shuffled
-from spanscore.store import format1, probes
+from spanscore.store import probes
 from spanscore.store.folders import open_model, read_manifest
 from spanscore.store.lineage import starting_member
 from spanscore.store.manifest import MANIFEST, Member
 from spanscore.store.networks import load_members, network_files, restore_member, save_member
-from spanscore.store.seen import HELD_OUT, TRAINED_ON, Seen, seen_by
+from spanscore.store.seen import HELD_OUT, TRAINED_ON, Seen, seen_by, trained_on
 from spanscore.training import checkpoints, int8
-from spanscore.training.jobs import Job, RunOptions
+from spanscore.training.jobs import Job
 from spanscore.training.loop import CHECKPOINT, METRICS, Fitting
+from spanscore.training.objectives.bce import masked_bce
+from spanscore.training.objectives.custom import CustomLoss
 from spanscore.training.pretrained import Pretrained
 from spanscore.training.reuse import Found, Source, find_member
+from spanscore.training.stages import Training
 from spanscore.training.tracking import require_tracker
-from spanscore.training.workspace import Workspace, differences
+from spanscore.training.workspace import differences
 
 log = logging.getLogger(__name__)
 
@@ -45,42 +48,39 @@ _CONTRAST_EXAMPLES = 32
 _INT8_EXAMPLES = 8
 
 
-class Run:
-    """One `train` command's work on the members. Building it checks everything that can fail before training.
+class Members:
+    """The first stage of a training. Building it checks everything that can fail before training.
 
     Args:
-        workspace: The model folder.
-        recipe: The whole recipe.
-        data: Hashes of the run's inputs, by the names that the manifest and messages give them.
+        training: What is being trained.
         jobs: One for each member of `plan_members`. They get their keys, and what they have seen, here.
-        options: How the run goes.
-        steps: What the task does after the members, such as "stacker". The folder is unfinished until it has.
+        later: The names of the stages after it. The folder is unfinished until they are done.
     """
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        recipe: Recipe,
-        data: Mapping[str, str],
-        jobs: Sequence[Job[Any]],
-        options: RunOptions,
-        steps: Sequence[str] = (),
-    ) -> None:
-        self.workspace, self.recipe, self.options, self.steps = workspace, recipe, options, steps
+    def __init__(self, training: Training[Any, Any], jobs: Sequence[Job[Any]], later: Sequence[str] = ()) -> None:
+        self.workspace = workspace = training.workspace
+        self.recipe: Recipe = training.recipe
+        self.options = options = training.options
+        self.data = training.hashes
+        self.code = training.code
+        self.later = later
         self.jobs = {job.name: job for job in jobs}
-        self.data, self.parent = dict(data), None
-        if options.parent:
-            self.parent = Source(options.parent, open_model(options.parent, workspace.task))
-            self.data["parent"] = self.parent.manifest.fingerprint()
         # Before any encoder is downloaded.
-        workspace.require_compatible(recipe, self.data, {})
+        workspace.require_compatible(self.recipe, self.data, {})
         require_tracker(options.track)
+        self.losses = {key: CustomLoss(key) for key in {job.recipe.loss for job in jobs} if key}
 
+        self.parent = Source(options.parent, open_model(options.parent, workspace.task)) if options.parent else None
+        # For each member, by its name, the parent's member that it starts from.
+        self.starts: dict[str, Member] = {}
+        if self.parent:
+            begun = workspace.manifest()
+            self.starts = {job.name: starting_member(self.parent.manifest, job.spec, begun) for job in jobs}
         self.encoders = self._find_encoders()
         for job in jobs:
             self._resolve(job)
         self.keys = {job.name: job.spec.key for job in jobs}
-        workspace.require_compatible(recipe, self.data, self.keys)
+        workspace.require_compatible(self.recipe, self.data, self.keys)
         self.reusable = [self._source(folder) for folder in options.reuse]
         self.earlier = self._earlier_members(options.start_from) if options.start_from else {}
 
@@ -97,7 +97,7 @@ class Run:
         distinct: dict[object, Pretrained] = {}
         for name, job in self.jobs.items():
             if self.parent:
-                member = starting_member(self.parent.manifest, job.spec)
+                member = self.starts[job.name]
                 if member.name not in distinct:
                     distinct[member.name] = Pretrained.under(*self.parent, member)
                 encoders[name] = distinct[member.name]
@@ -119,14 +119,18 @@ class Run:
         """Give `job` its key and what it has seen, both of which depend on where it starts."""
         starts_from, inherited = None, Seen()
         if self.parent:
-            member = starting_member(self.parent.manifest, job.spec)
+            member = self.starts[job.name]
             starts_from = content_hash(self.parent.manifest.weights_of(member))
             inherited = seen_by(*self.parent, [member])
         elif job.spec.replaces:
             start = self.jobs[job.spec.replaces]
             starts_from, inherited = start.spec.key, start.seen
-        job.spec = job.spec.with_key(job.data_hash(), self.encoders[job.name].identity, starts_from)
+        job.spec = self._with_key(job, job.spec, starts_from)
         job.seen = job.training_data() | inherited
+
+    def _with_key(self, job: Job[Any], spec: MemberSpec[Any], starts_from: str | None) -> MemberSpec[Any]:
+        loss = self.losses[job.recipe.loss].digest if job.recipe.loss else ""
+        return spec.with_key(job.data_hash(), self.encoders[job.name].identity, starts_from, loss)
 
     def _with_fewer_epochs(self, job: Job[Any]) -> list[MemberSpec[Any]]:
         """The members that `job` passes through on its way, those with the most extra epochs first."""
@@ -134,17 +138,15 @@ class Run:
             replace(job.spec, recipe=job.recipe.changed(extra_epochs=done))
             for done in reversed(range(job.recipe.extra_epochs))
         ]
-        return [spec.with_key(job.data_hash(), self.encoders[job.name].identity, spec.starts_from) for spec in specs]
+        return [self._with_key(job, spec, spec.starts_from) for spec in specs]
 
     def _source(self, folder: Path) -> Source:
-        manifest = read_manifest(folder, self.workspace.task)
         candidates = [
             (spec, self.encoders[job.name].base.hashes)
             for job in self.jobs.values()
             for spec in (job.spec, *self._with_fewer_epochs(job))
         ]
-        format1.assign_keys(manifest, self.recipe, self.data, candidates)
-        return Source(folder, manifest)
+        return Source(folder, read_manifest(folder, self.workspace.task, Plan(self.recipe, self.data, candidates)))
 
     def _earlier_members(self, folder: Path) -> dict[str, Found]:
         """For `--from`: the member of `folder` that each job goes on from, by the job's name."""
@@ -167,7 +169,7 @@ class Run:
             raise SpanscoreError(f"{folder}: --from needs a model of the same recipe and data.{bullets(faults)}")
         return earlier
 
-    def train_members(self) -> None:
+    def run(self) -> None:
         """Train the members that the folder lacks, or only those of `options.only`. Raises `Paused` when time is up."""
         wanted = [job for job in self.jobs.values() if not self.options.only or job.name in self.options.only]
         has_worked = False
@@ -177,7 +179,9 @@ class Run:
                 with self.workspace.lock(job.name) if self.is_main else nullcontext():
                     self.accelerator.wait_for_everyone()
                     self.workspace.require_compatible(self.recipe, self.data, self.keys)
-                    if self.workspace.has(job.name):
+                    if finished := self.workspace.finished(job.name):
+                        self._require_todays_edits(job, finished.training)
+                        self.code.warn_if_other(job.name, finished.training)
                         log.info("%s: already trained.", job.name)
                         continue
                     # With several processes, only the loop's steps can agree on the time.
@@ -189,15 +193,21 @@ class Run:
 
     def _make_member(self, job: Job[Any], later: Sequence[Job[Any]]) -> None:
         start = None if self.parent else job.spec.replaces
-        if start and not self.workspace.has(start):
+        if start and not self.workspace.finished(start):
             raise UsageError(f"{job.name} starts from {start}, which is not trained. Add --member {start}.")
-        if found := find_member(self.reusable, job.spec.key):
+        found = find_member(self.reusable, job.spec.key)
+        if found and not self.code.outdates(found.member.training):
             log.info("%s: taken from %s.", job.name, found.folder / found.member.name)
+            self.code.warn_if_other(job.name, found.member.training)
             if self.is_main:
                 self._claim()
                 self._copy(job, found)
             return
-        if self.reusable:
+        if found:
+            log.warning(
+                "%s: its twin in %s lacks %s, so it is trained.", job.name, found.folder, self.code.describe_edits()
+            )
+        elif self.reusable:
             log.warning(
                 "%s: no model of --reuse has this member's recipe, data and encoder, so it is trained.", job.name
             )
@@ -206,15 +216,19 @@ class Run:
         if self.is_main:
             self._claim()
         self.accelerator.wait_for_everyone()
+        if begun := checkpoints.record_of(self.workspace.work(job.name) / CHECKPOINT, job.spec.key):
+            self._require_todays_edits(job, begun)
         self._train(job, model, later)
 
+    def _require_todays_edits(self, job: Job[Any], training: Mapping[str, Any]) -> None:
+        if self.code.outdates(training):
+            raise SpanscoreError(
+                f"{self.workspace.folder}: {job.name} was trained without {self.code.describe_edits()}. "
+                "To try them, choose another folder. To go on here, commit or stash them."
+            )
+
     def _claim(self) -> None:
-        # A checkpoint without a key is this run's only if the folder's manifest, which matches the run, lists it.
-        if manifest := self.workspace.manifest():
-            for name, key in self.keys.items():
-                if name in manifest.pending and manifest.pending[name] is None:
-                    checkpoints.assign_key(self.workspace.work(name) / CHECKPOINT, key)
-        self.workspace.claim(self.recipe, self.data, self.keys, self.steps)
+        self.workspace.claim(self.recipe, self.data, self.keys, self.later)
 
     def _starting_model(self, job: Job[Any]) -> SpanModel:
         """The network with the weights that its training starts from."""
@@ -231,7 +245,7 @@ class Run:
         if recipe.compares:
             model.start_contrast(shuffled(examples, recipe.seed, "contrast")[:_CONTRAST_EXAMPLES])
         if self.parent:
-            member = starting_member(self.parent.manifest, job.spec)
+            member = self.starts[job.name]
             saved = type(recipe).from_dict(member.recipe, str(self.parent.folder / MANIFEST))
             restore_member(model, self.parent.folder / member.name, saved)
         elif job.spec.replaces:
@@ -257,10 +271,13 @@ class Run:
         return float(job.characters() * passes * work_per_token(self.encoders[job.name].config))
 
     def _train(self, job: Job[Any], model: SpanModel, later: Sequence[Job[Any]]) -> None:
-        work, here = self.workspace.work(job.name), origin(self.device, self.accelerator.num_processes)
+        work = self.workspace.work(job.name)
+        here = origin(self.device, self.accelerator.num_processes) | {"code": self.code.digest}
         manifest = read_manifest(self.workspace.folder, self.workspace.task)
         to_train = [j for j in later if j.name in manifest.pending and not find_member(self.reusable, j.spec.key)]
-        fitting = Fitting(model, job, work, self.accelerator, self.options, here)
+        fitting = Fitting(
+            model, job, work, self.accelerator, self.options, here, self.losses.get(job.recipe.loss, masked_bce)
+        )
         if earlier := self.earlier.get(job.name):
             restore_member(model, earlier.folder / earlier.member.name)
             fitting.state = earlier.final_state()
@@ -282,14 +299,17 @@ class Run:
         for name in (*network_files(member), METRICS):
             shutil.copyfile(found.folder / member.name / name, staged / name)
         (model,) = load_members(found.folder, found.manifest, [(member, job.recipe)], self.device)
-        # A score that was recorded without knowing what the member had seen may have counted some of that.
-        score = member.scores[job.measure] if member.seen_complete else job.validate(model)
+        # A score that was recorded with less knowledge of what the member had seen may have counted some of that.
+        has_same_record = trained_on(found.folder, found.manifest, member) == job.seen
+        score = member.scores[job.measure] if has_same_record else job.validate(model)
         self._add(job, model, score, member.training, staged)
 
     def _add(
         self, job: Job[Any], model: SpanModel, score: float | None, training: dict[str, Any], staged: Path
     ) -> None:
         encoder = self.encoders[job.name]
+        if loss := self.losses.get(job.recipe.loss):
+            (staged / loss.code.path.name).write_bytes(loss.source)
         job.seen.write(staged / TRAINED_ON)
         Seen.of(job.held_out_units()).write(staged / HELD_OUT)
         member = Member(

@@ -1,0 +1,1 @@
+"""The results of `detect`, for a terminal and as a page."""

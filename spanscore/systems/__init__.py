@@ -1,0 +1,1 @@
+"""Whatever `-m` names: a model folder of ours, a transformers classifier, or a user's script."""
