@@ -11,7 +11,7 @@ from typing import Any, Literal
 from authorship.detection.authors import blocks_of, find_authors
 from authorship.detection.known import KnownWriting, words_in
 from authorship.detection.methods import Method
-from authorship.reading.files import SUFFIXES, is_document, of_markdown, of_plain_text, read_text
+from authorship.reading.files import SUFFIXES, is_a_report, is_document, of_markdown, of_plain_text, read_text
 from authorship.report.page import page
 from evaluator.report.pages import write_page
 from spanscore.arguments import checked, require_text
@@ -29,6 +29,7 @@ def _documents(source: StrPath) -> Iterator[list[Entry]]:
     path = Path(source)
     with nullcontext([in_memory(("-",), sys.stdin.buffer.read())]) if source == "-" else open_source(path) as entries:
         if source != "-" and (path.is_dir() or is_archive(path)):
+            entries = [entry for entry in entries if not is_a_report(entry)]
             others = [entry.where for entry in entries if not is_document(entry.name)]
             if len(others) == len(entries):
                 raise SpanscoreError(f"{path}: holds no file that ends in {', '.join(SUFFIXES)}.")

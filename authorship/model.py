@@ -39,7 +39,7 @@ class DetectorModel(OpenModel[DetectorRecipe], DocumentScorer, Finder):
     @cached_property
     def detector(self) -> Detector:
         assert self.manifest.detector
-        return load_detector(self.folder, self.manifest, self.manifest.detector)
+        return load_detector(self.folder, self.manifest, self.manifest.detector, self.runtime)
 
     def load(self) -> Self:
         _ = self.detector

@@ -16,6 +16,9 @@ from spanscore.training.stages import Stage, Training
 
 # A rate counts some hundred documents, of which rounding may flip one or two.
 _RATE_TOLERANCE = 0.02
+# A language model reads fewer documents, and its scores depend on the processor's precision.
+_READ_TOLERANCE = 0.05
+_READ_F1_TOLERANCE = 0.01
 
 
 class DetectorTask(DocumentTask[DetectorModel]):
@@ -37,8 +40,10 @@ class DetectorTask(DocumentTask[DetectorModel]):
             return
         seen, summary = trained_on(model.folder, model.manifest, record), model.manifest.scores[record.name]
         found = detector_scores(model.detector, audited.data, seen, model.recipe)
-        yield compare(f"{record.name}: score", record.scores["macro_f1"], found["macro_f1"])
-        yield compare(f"{record.name}: score in the summary", summary["macro_f1"], found["macro_f1"])
+        slack = [_READ_F1_TOLERANCE] if record.base else []
+        yield compare(f"{record.name}: score", record.scores["macro_f1"], found["macro_f1"], *slack)
+        yield compare(f"{record.name}: score in the summary", summary["macro_f1"], found["macro_f1"], *slack)
+        tolerance = _READ_TOLERANCE if record.base else _RATE_TOLERANCE
         for genre, rates in summary["by_genre"].items():
             for name, rate in rates.items():
-                yield compare(f"{record.name}: {genre}, {name}", rate, found["by_genre"][genre][name], _RATE_TOLERANCE)
+                yield compare(f"{record.name}: {genre}, {name}", rate, found["by_genre"][genre][name], tolerance)

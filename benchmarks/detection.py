@@ -13,7 +13,6 @@ import pan24
 from authorship.compose.corpus import Source, read_sources
 from authorship.detection.methods import Passages
 from authorship.model import DetectorModel
-from authorship.passages.cases import Corpus
 from authorship.passages.detector import KNOWN, Detector
 from authorship.passages.fitting import fit_detector
 from authorship.passages.rates import EXACT, FEWEST_WORDS, rates_by_genre
@@ -39,9 +38,8 @@ _KNOWN_WORDS, _QUESTIONED_WORDS, _KNOWN_CASES = (500, 2000), 500, 150
 
 def _composed(data: Path, folder: Path, split: str, **options: Any) -> list[Document]:
     if not folder.exists():
-        pan24.compose(
-            [data / "prose", data / "pan24"], folder, difficulty="hard", **({"kinds": _PROSE_KINDS} | options)
-        )
+        options.setdefault("kinds", _PROSE_KINDS)
+        pan24.compose([data / "prose", data / "pan24"], folder, difficulty="hard", **options)
     with open_source(folder) as entries:
         return read_corpus(entries, folder, split=split, level=None)
 
@@ -131,7 +129,7 @@ def genres(data: Path, runs: Path) -> Grid:
     recipe = load_recipe(DetectorRecipe, "prose", {"detector_known_cases": 0})
     grid = [["Genre left out", "False alarms", "Joins found", "Exact place"]]
     for genre in sorted(set(map(_genre, documents)) - {"pan"}):
-        detector = fit_detector(Corpus([d for d in documents if _genre(d) != genre], recipe.seed), recipe, ["en"])
+        detector = fit_detector([d for d in documents if _genre(d) != genre], recipe, ["en"])
         rates = _rates(detector, [d for d in validation if _genre(d) == genre])[genre]
         grid.append([genre, *(_share(rates, name) for name in ("false alarms", "joins found", EXACT))])
     return grid

@@ -36,6 +36,12 @@ def f1_from_sums(sums: Floats) -> Floats:
     return np.asarray((2 * tn / np.maximum(2 * tn + fp + fn, 1) + 2 * tp / np.maximum(2 * tp + fp + fn, 1)) / 2)
 
 
+def precision_and_recall(truth: ArrayLike, predicted: ArrayLike) -> tuple[float | None, float | None]:
+    """Those of label 1. Each is None where nothing is predicted to be 1, or nothing is."""
+    _, fp, fn, tp = confusion_rows(truth, predicted).sum(axis=0).tolist()
+    return tp / (tp + fp) if tp + fp else None, tp / (tp + fn) if tp + fn else None
+
+
 def has_both_labels(sums: Floats) -> NDArray[np.bool_]:
     """Where the truth lacks a label, even a perfect answer has a macro-F1 of 0.5."""
     return np.asarray((sums[..., :2].sum(-1) > 0) & (sums[..., 2:].sum(-1) > 0))

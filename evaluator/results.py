@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evaluator.items import PEARSON, Measure, ScoredItems
-from evaluator.metrics import Floats, mean_squared_error
+from evaluator.metrics import Floats, mean_squared_error, precision_and_recall
 from evaluator.significance import RESAMPLES, SWAPS, holm, interval, paired_p, unit_sums
 from spanscore import __version__
 from spanscore.io.files import content_hash
@@ -49,6 +49,10 @@ def _scores(system: System, levels: Sequence[ScoredItems], measure: Measure, mas
             # r does not depend on the scale, but an error does.
             bounded = all(map(items.is_bounded, system.runs))
             result["mse"] = _mean(mean_squared_error(items.truth, predicted) for predicted in runs) if bounded else None
+        else:
+            precisions, recalls = zip(*(precision_and_recall(items.truth, answers) for answers in runs), strict=True)
+            result.setdefault("precision", {})[items.name] = _mean(precisions)
+            result.setdefault("recall", {})[items.name] = _mean(recalls)
         for label, mask in masks.get(items.name, {}).items():
             result.setdefault("slices", {}).setdefault(label, {})[items.name] = {
                 "score": _mean(measure.of(items.truth[mask], predicted[mask]) for predicted in runs),

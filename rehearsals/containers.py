@@ -37,8 +37,8 @@ def main(pan24_model: str, uspppm_model: str) -> None:
             ROOT / "examples/pan24", work / "in", ignore=shutil.ignore_patterns("train", "*.json")
         )
         phrases = ROOT / "examples/uspppm"
-        pan24.predict(documents, work / "plain", pan24_model, keep_blank_lines=True, device="cpu")
-        plain = uspppm.predict(phrases, work / "plain.csv", uspppm_model, device="cpu")
+        pan24.predict(documents, work / "plain", pan24_model, keep_blank_lines=True, device="cpu", trust_code=True)
+        plain = uspppm.predict(phrases, work / "plain.csv", uspppm_model, device="cpu", trust_code=True)
 
         arguments = _context(work / "context", {"pan24": pan24_model, "uspppm": uspppm_model})
         engine = engines.choose(work)
@@ -54,7 +54,7 @@ def main(pan24_model: str, uspppm_model: str) -> None:
 
         solutions = outputs("pan24", Submission.read(ROOT).command, documents)
         click.echo(f"pan24: {same_solutions(work / 'plain', solutions)}")
-        submission = outputs("uspppm", "uspppm predict -i $inputDataset -o $outputDir", phrases)
+        submission = outputs("uspppm", "uspppm predict -i $inputDataset -o $outputDir --trust-code", phrases)
         click.echo(f"uspppm: {same_scores(phrases, plain, submission)}")
 
 

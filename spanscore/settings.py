@@ -30,6 +30,8 @@ _TYPE_NAMES = {
     "object": "a table of numbers",
 }
 _BOUND_NAMES = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most", "exclusiveMaximum": "below"}
+# The keys that name a pretrained model end so.
+_PRETRAINED = ("encoder", "language_model")
 
 
 class Settings(BaseModel):
@@ -137,7 +139,7 @@ def validate(kind: type[Keys], values: Table, where: str, *, strict: bool) -> Ke
 
 def without_paths(table: Table) -> Table:
     """A table of keys in which local encoders and the file of a loss have only their names."""
-    names = {key: without_path(value) for key, value in table.items() if key.endswith("encoder")}
+    names = {key: without_path(value) for key, value in table.items() if key.endswith(_PRETRAINED)}
     if table.get("loss"):
         names["loss"] = Path(table["loss"]).name
     return table | names
@@ -151,4 +153,4 @@ def without_path(encoder: str) -> str:
 
 def unpinned(keys: Table) -> Table:
     """A revision belongs to one encoder, so keys that name an encoder and no revision reset the revision."""
-    return {f"{key}_revision": "" for key in keys if key.endswith("encoder")} | keys
+    return {f"{key}_revision": "" for key in keys if key.endswith(_PRETRAINED)} | keys

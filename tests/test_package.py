@@ -57,7 +57,7 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(patent_model, tmp_path
     for package in PACKAGES:
         shutil.copytree(tiny.ROOT / package, source / package, ignore=shutil.ignore_patterns("__pycache__"))
     expected = {path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()}
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", "LICENSE-MODELS"):
         shutil.copy(tiny.ROOT / name, source)
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run(

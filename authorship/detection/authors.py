@@ -14,6 +14,8 @@ from authorship.reading.files import failing_by_name
 from authorship.reading.language import language_of
 from authorship.reading.sentences import sentences_of
 from authorship.reading.text import Block, Text
+from spanscore.errors import SpanscoreError
+from spanscore.io import limits
 
 NOTE = (
     "A result is a lead, and no proof against a person. A change of subject or of register can look like one of author."
@@ -28,7 +30,12 @@ _HABIT_LINES = 40
 def blocks_of(text: Text, unit: str) -> list[Block]:
     """The paragraphs or the sentences of the prose."""
     with failing_by_name(text.file):
-        return list(sentences_of(text)) if unit == "sentence" else text.paragraphs
+        blocks = list(sentences_of(text)) if unit == "sentence" else text.paragraphs
+    if len(blocks) > limits.DOCUMENT_PARAGRAPHS:
+        raise SpanscoreError(
+            f"{text.file or 'The text'}: has more than the limit of {limits.DOCUMENT_PARAGRAPHS:,} {unit}s. Split it."
+        )
+    return blocks
 
 
 def find_authors(

@@ -1,5 +1,7 @@
 """Comparing a text with writing that is surely its author's."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,10 +13,27 @@ from authorship.reading.text import Block, Text
 from spanscore.errors import SpanscoreError, UsageError
 
 _LEAST_WORDS = 150
+# A known paragraph counts as shared if the text has this share of its runs of so many words.
+_SHARED_RUNS, _RUN_WORDS = 0.15, 4
 
 
 def words_in(lines: Sequence[str]) -> int:
     return sum(len(line.split()) for line in lines)
+
+
+def _runs(line: str) -> set[tuple[str, ...]]:
+    """Each run of words in a line, without regard to case or punctuation. A short line is one run."""
+    words = re.findall(r"\w+", unicodedata.normalize("NFKC", line).casefold())
+    return {tuple(words[start : start + _RUN_WORDS]) for start in range(max(len(words) - _RUN_WORDS, 0) + 1)}
+
+
+def _without_shared(known: Sequence[str], lines: Sequence[str]) -> list[str]:
+    """The `known` lines, but for those that the text of `lines` has too, whether as they are or revised.
+
+    The text would otherwise vouch for itself, as when an earlier draft lies among the known writing.
+    """
+    in_the_text = _runs(" ".join(lines)).union(*map(_runs, lines))
+    return [line for line in known if len((runs := _runs(line)) & in_the_text) < _SHARED_RUNS * len(runs)]
 
 
 class KnownWriting:
@@ -36,16 +55,19 @@ class KnownWriting:
     def compare(self, blocks: Sequence[Block], changes: Sequence[int]) -> dict[str, Any]:
         """The JSON's `known`, for a text of `blocks` with `changes` of author."""
         lines = [block.text for block in blocks]
-        # The text would otherwise vouch for itself, as when it lies in the folder of known writing.
-        shared = set(lines)
-        known = [line for line in self.lines if line not in shared]
-        if (words := words_in(known)) < _LEAST_WORDS:
-            return {"words": words, "p_value": None, "unlike": None, "passages": []}
+        known, detector, rate = _without_shared(self.lines, lines), self.method.detector, self.method.false_alarms
+        words = words_in(known)
+        sizes = {
+            "words": words,
+            "words_shared": words_in(self.lines) - words,
+            "missed": detector.known_missed_share(rate),
+        }
+        if words < _LEAST_WORDS:
+            return sizes | {"p_value": None, "unlike": None, "passages": []}
         known = known[:: words // (2 * KNOWN_TOKENS) + 1]
-        detector, rate = self.method.detector, self.method.false_alarms
-        found = compare_with_known(detector, detector.vocabulary.count(known + lines), len(known), changes, rate)
+        found = compare_with_known(detector, known + lines, len(known), changes, rate)
         passages = [
             {"start": blocks[rows[0]].start, "end": blocks[rows[-1]].end, "p_value": p_value, "unlike": unlike}
             for rows, p_value, unlike in found.passages
         ]
-        return {"words": words, "p_value": found.p_value, "unlike": found.p_value <= rate, "passages": passages}
+        return sizes | {"p_value": found.p_value, "unlike": found.p_value <= rate, "passages": passages}

@@ -10,7 +10,7 @@ import numpy as np
 
 from authorship.detection.calibration import Calibration, Scorer, changes_from, distances, each, linked, simes
 from authorship.passages.detector import Detector
-from authorship.passages.segmenting import Findings, find_changes
+from authorship.passages.segmenting import Findings, find_in_each
 from evaluator.pan.corpus import runs
 from evaluator.pan.probabilities import THRESHOLD
 
@@ -48,8 +48,7 @@ class Passages(Method):
     detector: Detector
 
     def find(self, documents: Lines) -> list[Findings]:
-        count = self.detector.vocabulary.count
-        return [find_changes(self.detector, count(lines), self.false_alarms) for lines in documents]
+        return find_in_each(self.detector, documents, self.false_alarms)
 
     def missed_share(self, words: int) -> float | None:
         return self.detector.missed_share(words, self.false_alarms)

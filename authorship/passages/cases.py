@@ -1,7 +1,7 @@
 """What a detector trains on: labelled documents, and comparisons drawn from them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from authorship.compose.corpus import FOLDS
+from authorship.compose.takeovers import MACHINE, TAKEOVER
 from authorship.passages.comparisons import Comparison
-from authorship.passages.detector import KNOWN_TOKENS, two_sides
+from authorship.passages.detector import KNOWN_TOKENS
 from authorship.passages.hypotheses import SCALES, Hypotheses, hypotheses_of
 from authorship.passages.terms import Counts, Vocabulary
 from evaluator.pan.corpus import Document, runs
@@ -32,6 +33,7 @@ class Text:
     fold: int
     words: int
     hypotheses: Hypotheses
+    document: Document
 
 
 class Case(NamedTuple):
@@ -44,24 +46,73 @@ class Case(NamedTuple):
     fold: int
 
 
-class Corpus:
-    """The training `documents`, counted once. `seed` draws the paragraphs that the vocabulary is fitted on."""
+class KnownCase(NamedTuple):
+    """The rows of some known writing and of a questioned text, in the corpus's counts."""
 
-    def __init__(self, documents: Sequence[Document], seed: int) -> None:
+    known: Sequence[int]
+    questioned: Sequence[int]
+    two_authors: bool
+    genre: str
+    fold: int
+
+
+def kind_of(document: Document) -> str | None:
+    """The kind of a composed document."""
+    return document.origin["kind"] if document.origin else None
+
+
+def group_of(document: Document) -> str:
+    """A document's genre. Those with a language model's text count as a genre more."""
+    if document.origin is None:
+        return "all"
+    return MACHINE if kind_of(document) in (MACHINE, TAKEOVER) else document.origin["genre"]
+
+
+def first_of_each(groups: Sequence[str], count: int) -> list[int]:
+    """The places of the first `count` in each of the `groups`."""
+    taken, places = Counter[str](), []
+    for place, group in enumerate(groups):
+        taken[group] += 1
+        if taken[group] <= count:
+            places.append(place)
+    return places
+
+
+class Corpus:
+    """The training documents, counted once.
+
+    Args:
+        documents: Those documents.
+        seed: Draws the paragraphs that the vocabulary is fitted on.
+        folds_of_genres: Makes each fold some whole genres, and not some authors of each.
+    """
+
+    def __init__(self, documents: Sequence[Document], seed: int, *, folds_of_genres: bool = False) -> None:
         self.documents = [document for document in documents if document.changes]
         described = list(_described(self.documents))
-        genre_of = {line: genre for lines, _, genre, _ in described for line in lines}
+        genres = sorted({genre for _, _, genre, *_ in described})
+        # With fewer genres, each fold would be trained on too little.
+        is_by_genre = folds_of_genres and len(genres) >= FOLDS
+        self._genre_folds = {genre: number % FOLDS for number, genre in enumerate(genres)} if is_by_genre else {}
+        genre_of = {line: genre for lines, _, genre, *_ in described for line in lines}
         paragraphs, sizes = list(genre_of), Counter(genre_of.values())
         order = np.random.default_rng(derive(seed, "vocabulary")).permutation(len(paragraphs))
         self.sample = [paragraphs[place] for place in order[:_VOCABULARY_PARAGRAPHS]]
         self.vocabulary = Vocabulary.fit(self.sample, np.array([1 / sizes[genre_of[line]] for line in self.sample]))
+        self.lines = paragraphs
         self.counts = self.vocabulary.count(paragraphs)
         self._row_of = {line: row for row, line in enumerate(paragraphs)}
         self.texts = []
-        for lines, changes, genre, fold in described:
+        for lines, changes, genre, fold, document in described:
             rows, words = np.array([self._row_of[line] for line in lines]), sum(len(line.split()) for line in lines)
             boundaries = tuple(np.flatnonzero(changes).tolist())
-            self.texts.append(Text(rows, boundaries, genre, fold, words, hypotheses_of(self.counts.sizes[rows])))
+            fold = self._genre_folds.get(genre, fold)
+            self.texts.append(
+                Text(rows, boundaries, genre, fold, words, hypotheses_of(self.counts.sizes[rows]), document)
+            )
+
+    def lines_of(self, rows: Iterable[int]) -> list[str]:
+        return [self.lines[row] for row in rows]
 
     def within_cases(self, generator: np.random.Generator) -> Iterator[Case]:
         """From each text, the comparisons across its true changes or, if it has one author, some at random."""
@@ -97,7 +148,7 @@ class Corpus:
                     seen.update(new)
         return works
 
-    def known_cases(self, count: int, generator: np.random.Generator) -> Iterator[Case]:
+    def known_cases(self, count: int, generator: np.random.Generator) -> Iterator[KnownCase]:
         """`count` pairs of cases a genre: an author's writing against another work of theirs, and against another's."""
 
         def some(rows: Sequence[int], tokens: float) -> Sequence[int]:
@@ -120,18 +171,21 @@ class Corpus:
                 )
                 known = some([row for work in works[1:] for row in work], known_size)
                 for work, two_authors in ((works[0], False), (others[generator.integers(len(others))], True)):
-                    yield Case(*two_sides(self.counts, known, some(work, size)), two_authors, genre, fold)
+                    yield KnownCase(known, some(work, size), two_authors, genre, self._genre_folds.get(genre, fold))
 
 
-def _described(documents: Sequence[Document]) -> Iterator[tuple[Sequence[str], Sequence[int], str, int]]:
-    """Each text's lines, changes, genre and fold. Where no document has one author, as in PAN's data, runs stand in."""
+def _described(documents: Sequence[Document]) -> Iterator[tuple[Sequence[str], Sequence[int], str, int, Document]]:
+    """Each text's lines, changes, genre, fold and document.
+
+    Where no document has one author, as in PAN's data, runs stand in.
+    """
     lacks_one_author = all(any(document.changes) for document in documents)
     for number, document in enumerate(documents):
         genre, fold = (
             (document.origin["genre"], document.origin["fold"]) if document.origin else ("all", number % FOLDS)
         )
-        yield document.paragraphs, document.changes, genre, fold
+        yield document.paragraphs, document.changes, genre, fold, document
         if lacks_one_author:
             for run in runs(document.paragraphs, document.changes):
                 if len(run) > 1:
-                    yield run, [0] * (len(run) - 1), genre, fold
+                    yield run, [0] * (len(run) - 1), genre, fold, document

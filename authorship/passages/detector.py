@@ -3,19 +3,28 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from authorship.passages.comparisons import Comparison, Table, habit_measures, membership, similarity_measures
+from authorship.passages.gains import boundary_measures, known_measures, places_of
 from authorship.passages.genres import Genres, profile_of
 from authorship.passages.hypotheses import SCALES, Hypotheses, hypotheses_of
+from authorship.passages.readings import LONG_LOOK, Readings, long_looks_in, read_lines
 from authorship.passages.terms import Counts, Vocabulary
 from evaluator.metrics import Floats
 
+if TYPE_CHECKING:
+    from authorship.passages.language_model import LanguageModel
+
 # The two questions that comparisons answer: is there a change within one text, and is a text unlike known writing?
 WITHIN, KNOWN = "within", "known"
+# The networks that weigh a language model's measures: of the first looks, of the long ones, and of known writing.
+FIRST_LOOKS, LONG_LOOKS, KNOWN_GAINS = "first looks", "long looks", "known gains"
+# A share of misses is given only if it was measured on so many held-out cases.
+_FEWEST_CASES = 100
 # One author scores lower in a text of fewer tokens than this, so such texts are ranked among themselves.
 SHORT, SHORT_TOKENS = "within a short text", 350
 # Comparisons are measured in groups of neighbours, whose paragraphs are few enough to compare all with all.
@@ -71,6 +80,25 @@ def hypothesis_logits(weights: Mapping[str, Any], inputs: Any, changes: Any, ins
     return logits[0], logits[1]
 
 
+def logits_with_gains(
+    weights: Mapping[str, Any], name: str, measures: Any, logits: tuple[Any, Any], ends: Any
+) -> tuple[Any, Any]:
+    """What `hypothesis_logits` gives, once the network `name` has weighed a language model's measures beside it.
+
+    Args:
+        weights: The detector's.
+        name: `FIRST_LOOKS` or `LONG_LOOKS`.
+        measures: For each boundary, its standardised measures.
+        logits: Those of the changes and of the inserts, from the comparisons alone.
+        ends: For each insert, the boundaries before it and after it.
+    """
+    hidden = layer(weights, f"{name}.hidden", measures).clip(min=0)
+    # Each boundary as a change, as an insert's start, and as an insert's end.
+    roles = layer(weights, f"{name}.direct", measures) + layer(weights, f"{name}.output", hidden)
+    trust = weights[f"{name}.trust"]
+    return trust[0] * logits[0] + roles[:, 0], trust[1] * logits[1] + roles[ends[:, 0], 1] + roles[ends[:, 1], 2]
+
+
 def comparison_rows(hypotheses: Hypotheses) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The `changes` and `inserts` of `hypothesis_logits`, for one text."""
     count = hypotheses.boundaries
@@ -121,6 +149,23 @@ class Evidence(NamedTuple):
         return totals
 
 
+def evidence_of(
+    hypotheses: Hypotheses, logits: tuple[Any, Any], weights: Weights, name: str, readings: Readings | None
+) -> Evidence:
+    """From the `logits` of a text's comparisons and, by the network `name`, from any `readings` of it."""
+    if readings:
+        measures = standardised(weights, name, boundary_measures(readings))
+        logits = logits_with_gains(weights, name, measures, logits, comparison_rows(hypotheses)[1][:, 1:])
+    return Evidence(hypotheses.changes(), np.concatenate(logits) + hypotheses.log_priors())
+
+
+def take_long_looks(readings: Readings, evidence: Evidence, model: "LanguageModel") -> None:
+    """Read further at the places where the `evidence` of the first looks is strongest."""
+    if len(places := places_of(readings)):
+        likeliest = dict.fromkeys(places[np.argsort(-evidence.by_boundary(), kind="stable")].tolist())
+        readings.look_at(list(likeliest)[: long_looks_in(len(readings.ids))], LONG_LOOK, model)
+
+
 @dataclass
 class Detector:
     """Everything that training has learnt.
@@ -130,6 +175,8 @@ class Detector:
         one_author: For `WITHIN`, `SHORT` and `KNOWN`, by genre, the sorted scores of held-out cases of one author.
         two_authors: By the fewest words of a band of lengths, the log p-values of held-out texts with a change.
         languages: Those of its training texts.
+        unlike_known: The log p-values of held-out texts beside another author's known writing.
+        language_model: The one that it was trained with, if any.
     """
 
     vocabulary: Vocabulary
@@ -137,6 +184,8 @@ class Detector:
     one_author: dict[str, dict[str, list[float]]]
     two_authors: dict[str, list[float]]
     languages: list[str]
+    unlike_known: Sequence[float] = ()
+    language_model: "LanguageModel | None" = None
 
     @property
     def compares_with_known(self) -> bool:
@@ -154,17 +203,35 @@ class Detector:
                 inputs[places] = np.column_stack([measures, scores, pair_logits(weights, question, measures, scores)])
         return inputs
 
-    def evidence(self, counts: Counts) -> Evidence:
-        """For a text of two paragraphs or more."""
+    def read(self, lines: Sequence[str]) -> Counts:
+        """All that `evidence` needs of a text of two lines or more."""
+        counts = self.vocabulary.count(lines)
+        if self.language_model is None:
+            return counts
+        readings = read_lines(lines, self.language_model)
+        counts = counts._replace(readings=readings)
+        take_long_looks(readings, self.evidence(counts, FIRST_LOOKS), self.language_model)
+        return counts
+
+    def evidence(self, counts: Counts, network: str = LONG_LOOKS) -> Evidence:
         hypotheses = hypotheses_of(counts.sizes)
         inputs = self.inputs(WITHIN, counts, hypotheses.comparisons)
         with np.errstate(invalid="ignore"):
-            logits = np.concatenate(hypothesis_logits(self.weights, inputs, *comparison_rows(hypotheses)))
-        return Evidence(hypotheses.changes(), logits + hypotheses.log_priors())
+            logits = hypothesis_logits(self.weights, inputs, *comparison_rows(hypotheses))
+            return evidence_of(hypotheses, logits, self.weights, network, counts.readings)
 
     def log_odds(self, question: str, counts: Counts, first: Sequence[int], second: Sequence[int]) -> float:
         """The log odds that the paragraphs `first` and the paragraphs `second` are by two authors."""
         return float(self.inputs(question, *two_sides(counts, first, second))[0, -1])
+
+    def known_log_odds(self, lines: Sequence[str], counts: Counts, known: range, questioned: range) -> float:
+        """The log odds that the `questioned` ones of `lines` are not by the author of the `known` ones."""
+        odds = self.log_odds(KNOWN, counts, known, questioned)
+        if self.language_model is None:
+            return odds
+        sides = ([lines[row] for row in rows] for rows in (known, questioned))
+        measures = np.array([odds, *known_measures(next(sides), next(sides), self.language_model)], dtype=np.float32)
+        return float(layer(self.weights, KNOWN_GAINS, standardised(self.weights, KNOWN_GAINS, measures))[0])
 
     def genres_of(self, counts: Counts) -> list[str] | None:
         """The training genres that a text resembles, or None if there was only one."""
@@ -187,12 +254,21 @@ class Detector:
         if not (bands := [int(fewest) for fewest in self.two_authors]):
             return None
         band = max((fewest for fewest in bands if fewest <= words), default=min(bands))
-        return float(np.mean(np.exp(self.two_authors[str(band)]) > false_alarms))
+        return _share_missed(self.two_authors[str(band)], false_alarms)
+
+    def known_missed_share(self, false_alarms: float) -> float | None:
+        """The share of held-out texts by another author that pass for the known author's, at that rate."""
+        return _share_missed(self.unlike_known, false_alarms)
 
 
-def standardised(weights: Weights, question: str, similarities: Table) -> Table:
-    """Measures in standard deviations, and no further out than training saw them."""
-    return np.asarray(((similarities - weights[f"{question}.centre"]) / weights[f"{question}.spread"]).clip(-4, 4))
+def _share_missed(log_p_values: Sequence[float], false_alarms: float) -> float | None:
+    return float(np.mean(np.exp(log_p_values) > false_alarms)) if len(log_p_values) >= _FEWEST_CASES else None
+
+
+def standardised(weights: Weights, name: str, measures: Table) -> Table:
+    """Measures in standard deviations, and no further out than training saw them. One that is missing is 0."""
+    deviations = (measures - weights[f"{name}.centre"]) / weights[f"{name}.spread"]
+    return np.asarray(np.nan_to_num(deviations.clip(-4, 4)))
 
 
 def two_sides(counts: Counts, first: Sequence[int], second: Sequence[int]) -> tuple[Counts, list[Comparison]]:

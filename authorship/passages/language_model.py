@@ -1,6 +1,7 @@
 """A small, frozen language model, which says how well it predicts each token of a text."""
 
 import io
+import shutil
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,23 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import tokenizers
 import torch
-from numpy.typing import NDArray
-from transformers import AttentionInterface, AutoModelForCausalLM
+from transformers import AttentionInterface, AutoModelForCausalLM, GenerationConfig
 
+from authorship.passages.readings import COMMON_TOKENS, Array, Request
 from spanscore.hardware import onednn
 from spanscore.hardware.cores import within_quota
 from spanscore.hardware.devices import DTYPES, choose_precision
 from spanscore.inference.runtime import Runtime
 from spanscore.io.files import content_hash
+from spanscore.io.progress import overall_progress
 from spanscore.model import encoders
 from spanscore.model.attention import dot_attention
 
-Array = NDArray[np.float32]
-
-# A byte-pair vocabulary is ordered by frequency, so its first tokens are the punctuation and the function words.
-COMMON_TOKENS = 1000
 # Lengths are padded to multiples of this. oneDNN keeps a bf16 kernel for each shape, so shapes must recur.
 _STEP = 64
+SETTING_FILES = ("config.json", "tokenizer.json")
 _BATCH_TOKENS, _QUERIES_AT_ONCE = 1024, 256
 
 
@@ -45,14 +44,6 @@ class Reading(NamedTuple):
     surplus: Array
     expected: Array
     states: Array
-
-
-class Request(NamedTuple):
-    """A sequence to read. `ends` divides it, from the token `first` on, into stretches. Earlier tokens are context."""
-
-    ids: Sequence[int]
-    first: int = 0
-    ends: Sequence[int] = ()
 
 
 def _causal_attention(
@@ -85,6 +76,7 @@ class LanguageModel:
     """
 
     def __init__(self, weights: Path, settings: Path, runtime: Runtime) -> None:
+        self._settings = settings
         self.tokenizer = tokenizers.Tokenizer.from_file(str(settings / "tokenizer.json"))
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
@@ -93,7 +85,10 @@ class LanguageModel:
         self.dtype = DTYPES[choose_precision(runtime.precision, runtime.device, config.hidden_size, training=False)]
         self.start = int(config.bos_token_id or 0)
         with runtime.loading():
-            self.model = encoders.from_pretrained(AutoModelForCausalLM, weights, config)[0].eval()
+            # It never generates, and so needs no file of settings for that.
+            self.model = encoders.from_pretrained(
+                AutoModelForCausalLM, weights, config, generation_config=GenerationConfig()
+            )[0].eval()
         self.model.set_attn_implementation("spanscore_causal")
         onednn.attach(self.model)
         # The parameters alone, since the rotary frequencies need all their digits.
@@ -102,8 +97,13 @@ class LanguageModel:
         runtime.load(self.model.to)
         self._kept: sqlite3.Connection | None = None
 
+    def save_settings(self, folder: Path) -> None:
+        for name in SETTING_FILES:
+            shutil.copyfile(self._settings / name, folder / name)
+
     def keep_readings_in(self, path: Path) -> None:
         """For training, which reads for most of an hour: what has been read once is not read again."""
+        path.parent.mkdir(parents=True, exist_ok=True)
         self._kept = sqlite3.connect(path, timeout=60, check_same_thread=False)
         self._kept.execute("CREATE TABLE IF NOT EXISTS readings (request TEXT PRIMARY KEY, arrays BLOB)")
 
@@ -118,11 +118,14 @@ class LanguageModel:
             if place not in found:
                 by_length.setdefault(-(-len(request.ids) // _STEP) * _STEP, []).append(place)
         new: dict[int, Reading] = {}
-        with torch.inference_mode(), within_quota():
+        sizes = [len(request.ids) for request in requests]
+        with torch.inference_mode(), within_quota(), overall_progress("Reading", sum(sizes)) as progress:
+            progress.advance(sum(sizes[place] for place in found))
             for length, places in by_length.items():
                 size = max(_BATCH_TOKENS // length, 1)
                 for batch in (places[start : start + size] for start in range(0, len(places), size)):
                     new |= zip(batch, self._read([requests[place] for place in batch], length), strict=True)
+                    progress.advance(sum(sizes[place] for place in batch))
         if self._kept:
             with self._kept:
                 rows = [(names[place], _as_bytes(reading)) for place, reading in new.items()]

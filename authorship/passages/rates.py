@@ -15,8 +15,10 @@ _NAMES |= {"takeover": "takeovers found", "machine": "false alarms in a language
 EXACT = "exact place"
 
 
-def rates_by_genre(documents: Sequence[Document], findings: Sequence[Findings]) -> dict[str, dict[str, float]]:
-    """For each genre and kind of document, the share in which a change is found.
+def rates_by_genre(
+    documents: Sequence[Document], findings: Sequence[Findings], *, pooled: bool = False
+) -> dict[str, dict[str, float]]:
+    """For each genre and kind of document, the share in which a change is found. If `pooled`, the genre is `all`.
 
     The exact place is the share of the joins found in which the true change, and no other, is named.
     """
@@ -28,6 +30,7 @@ def rates_by_genre(documents: Sequence[Document], findings: Sequence[Findings]) 
         # PAN's own documents are short, and count at any length.
         if genre not in ("all", "pan") and sum(len(line.split()) for line in document.paragraphs) < FEWEST_WORDS:
             continue
+        genre = "all" if pooled else genre
         outcomes[genre][_NAMES[kind]].append(bool(found.changes))
         if kind == "join" and found.changes:
             outcomes[genre][EXACT].append(found.changes == [document.changes.index(1)])

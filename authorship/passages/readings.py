@@ -1,23 +1,39 @@
 """What a language model makes of a text: each token with the text before it, and the start of each line without."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from authorship.passages.language_model import Array, LanguageModel
+    from authorship.passages.language_model import LanguageModel
 
+Array = NDArray[np.float32]
+Positions = NDArray[np.intp]
+
+# A byte-pair vocabulary is ordered by frequency, so its first tokens are the punctuation and the function words.
+COMMON_TOKENS = 1000
 # In tokens. So many after a place are read without the text before it. The likeliest places get a longer look.
 LOOK, LONG_LOOK = 128, 384
+# A text gets two long looks for every so many tokens.
+_TOKENS_TO_TWO_LONG_LOOKS = 3000
 # A line's start is a place to look at if it lies so far past the last one, so that short lines cost no more time.
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 48, 512
 # A long text is read in blocks, each of which begins with the end of the one before.
 _BLOCK, _CONTEXT = 1536, 512
 # An editor or a word processor sets these marks, and not the author.
 _PLAIN_MARKS = str.maketrans({"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2026": "..."})
+
+
+class Request(NamedTuple):
+    """A sequence to read. `ends` divides it, from the token `first` on, into stretches. Earlier tokens are context."""
+
+    ids: Sequence[int]
+    first: int = 0
+    ends: Sequence[int] = ()
 
 
 @dataclass
@@ -30,15 +46,15 @@ class Readings:
         alone: For each place that was looked at, the log probabilities of the next tokens without the earlier text.
     """
 
-    ids: NDArray[np.intp]
-    line_starts: NDArray[np.intp]
-    starts: NDArray[np.intp]
-    log_p: "Array"
-    entropy: "Array"
-    surplus: "Array"
-    expected: "Array"
-    states: "Array"
-    alone: dict[int, "Array"]
+    ids: Positions
+    line_starts: Positions
+    starts: Positions
+    log_p: Array
+    entropy: Array
+    surplus: Array
+    expected: Array
+    states: Array
+    alone: dict[int, Array]
 
     def of(self, lines: slice) -> "Readings":
         """Those of some consecutive lines. The arrays are shared."""
@@ -47,8 +63,6 @@ class Readings:
 
     def look_at(self, places: Sequence[int], tokens: int, model: "LanguageModel") -> None:
         """Read so many `tokens` from each of `places` on, with nothing before them."""
-        from authorship.passages.language_model import Request
-
         wanted = [place for place in places if len(self.alone.get(place, ())) < min(tokens, len(self.ids) - place)]
         found = model.read([Request(self.ids[place : place + tokens].tolist()) for place in wanted])
         self.alone |= {place: reading.log_p for place, reading in zip(wanted, found, strict=True)}
@@ -68,7 +82,7 @@ def _stretch_starts(line_starts: Sequence[int]) -> list[int]:
     return starts
 
 
-def _blocks(starts: NDArray[np.intp]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+def _blocks(starts: Positions) -> Iterator[tuple[int, Positions]]:
     """For each block, where its context begins, and the starts of its stretches with the end of the last."""
     first = 0
     while first < len(starts) - 1:
@@ -78,13 +92,28 @@ def _blocks(starts: NDArray[np.intp]) -> Iterator[tuple[int, NDArray[np.intp]]]:
         first = last
 
 
+def long_looks_in(tokens: int) -> int:
+    return 2 * math.ceil(tokens / _TOKENS_TO_TWO_LONG_LOOKS)
+
+
+def _laid_out(lines: Sequence[str], model: "LanguageModel") -> tuple[Positions, Positions, Positions]:
+    """The `ids`, `line_starts` and `starts` of a text's `Readings`."""
+    tokens = tokens_of(lines, model)
+    line_starts = np.cumsum([0, *map(len, tokens)])
+    return np.concatenate(tokens), line_starts, np.array(_stretch_starts(line_starts.tolist()))
+
+
+def tokens_to_read(lines: Sequence[str], model: "LanguageModel") -> int:
+    """About how many tokens the model reads for a text, with all of its looks."""
+    ids, line_starts, starts = _laid_out(lines, model)
+    looks = np.minimum(len(ids) - np.intersect1d(starts[1:-1], line_starts), LOOK).sum()
+    long_looks = long_looks_in(len(ids)) * min(LONG_LOOK, len(ids) // 2)
+    return int(sum(edges[-1] - begin for begin, edges in _blocks(starts)) + looks + long_looks)
+
+
 def read_lines(lines: Sequence[str], model: "LanguageModel") -> Readings:
     """Read a text once through, and take a first look at each of its places."""
-    from authorship.passages.language_model import Request
-
-    tokens = tokens_of(lines, model)
-    ids, line_starts = np.concatenate(tokens), np.cumsum([0, *map(len, tokens)])
-    starts = np.array(_stretch_starts(line_starts.tolist()))
+    ids, line_starts, starts = _laid_out(lines, model)
     requests = [
         Request(ids[begin : edges[-1]].tolist(), int(edges[0]) - begin, (edges[1:] - begin).tolist())
         for begin, edges in _blocks(starts)

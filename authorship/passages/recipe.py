@@ -17,3 +17,11 @@ class DetectorRecipe(DocumentKeys):
     detector_habit_decay: Amount = 1.0
     detector_shift: Amount = 0.7
     detector_known_cases: Natural = 2000
+    calibrate_across_genres: bool = False
+    language_model: str = ""
+    language_model_revision: str = ""
+    read_documents: Count = 60
+    read_known_cases: Count = 40
+
+    def idle_keys(self) -> set[str]:
+        return super().idle_keys() | (set() if self.language_model else {"read_documents", "read_known_cases"})

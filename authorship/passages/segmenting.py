@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from authorship.passages.detector import KNOWN, WITHIN, Detector, Evidence
+from authorship.passages.detector import WITHIN, Detector, Evidence
+from authorship.passages.readings import tokens_to_read
 from authorship.passages.terms import Counts
 from evaluator.metrics import Floats
+from spanscore.io.progress import overall_progress
 
 # A shorter stretch, in tokens, is not searched for further changes.
 _SHORTEST_STRETCH = 120
@@ -57,6 +59,19 @@ def _best_hypotheses(evidence: Evidence, sizes: Floats, enough: NDArray[np.bool_
             low, high = np.searchsorted(places, places[changes[0]] + np.array([-1, 1]) * _INDEPENDENT_TOKENS)
             taken[low : high + 1] = True
     return chosen
+
+
+def find_in_each(detector: Detector, texts: Sequence[Sequence[str]], false_alarms: float) -> list[Findings]:
+    """`find_changes` in texts of two lines or more, with progress shown."""
+    model, findings = detector.language_model, []
+    with overall_progress(
+        "Reading", lambda: sum(tokens_to_read(t, model) if model else len(t) for t in texts)
+    ) as shown:
+        for lines in texts:
+            findings.append(find_changes(detector, detector.read(lines), false_alarms))
+            # A language model counts its own tokens.
+            shown.advance(0 if model else len(lines))
+    return findings
 
 
 def find_changes(detector: Detector, counts: Counts, false_alarms: float) -> Findings:
@@ -129,21 +144,25 @@ def _passages(sizes: Floats, changes: Sequence[int]) -> list[range]:
     return passages
 
 
-def compare_with_known(detector: Detector, counts: Counts, known: int, changes: Sequence[int], rate: float) -> Unlike:
+def compare_with_known(
+    detector: Detector, lines: Sequence[str], known: int, changes: Sequence[int], rate: float
+) -> Unlike:
     """Compare a text with known writing, as a whole and passage by passage.
 
     Args:
         detector: One that `compares_with_known`.
-        counts: The paragraphs of the known writing, and then those of the text.
+        lines: The paragraphs of the known writing, and then those of the text.
         known: How many of them are known.
         changes: The text's changes of author.
         rate: The rate of false alarms.
     """
+    counts = detector.vocabulary.count(lines)
     sizes = counts.sizes[known:].astype(float)
     passages = _passages(sizes, changes)
     compared = [range(len(sizes)), *passages]
     odds = [
-        detector.log_odds(KNOWN, counts, range(known), range(known + own.start, known + own.stop)) for own in compared
+        detector.known_log_odds(lines, counts, range(known), range(known + rows.start, known + rows.stop))
+        for rows in compared
     ]
     of_whole, *p = detector.known_p_values(np.array(odds)).tolist()
     if len(passages) == 1:
@@ -152,5 +171,7 @@ def compare_with_known(detector: Detector, counts: Counts, known: int, changes: 
     of_passages = float((np.sort(p) * len(p) / np.arange(1, len(p) + 1)).min())
     p_value = min(2 * of_whole, 2 * of_passages, 1.0)
     # Where only the whole is unlike the known writing, no one passage stands out.
-    cut = rate if min(p) <= rate else 1.0
-    return Unlike(p_value, [(rows, own, p_value <= rate and own <= cut) for rows, own in zip(passages, p, strict=True)])
+    limit = rate if min(p) <= rate else 1.0
+    return Unlike(
+        p_value, [(rows, own, p_value <= rate and own <= limit) for rows, own in zip(passages, p, strict=True)]
+    )

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from authorship.passages.readings import Readings
+
 # Terms are hashed, so a model stores how rare they are and never what they are.
 BUCKETS = 2**18
 KINDS = (
@@ -122,15 +124,19 @@ class Counts(NamedTuple):
         traits: Its `TRAITS`, which are not sparse.
         habits: Its counts of the commonest terms.
         vectors: For each kind of term, its TF-IDF vector, of length 1.
+        readings: A language model's, if one has read the paragraphs as a text.
     """
 
     sizes: NDArray[np.float32]
     traits: NDArray[np.float32]
     habits: Any
     vectors: list[Any]
+    readings: Readings | None = None
 
     def of(self, rows: Any) -> "Counts":
-        return Counts(self.sizes[rows], self.traits[rows], self.habits[rows], [table[rows] for table in self.vectors])
+        readings = self.readings.of(rows) if self.readings and isinstance(rows, slice) else None
+        vectors = [table[rows] for table in self.vectors]
+        return Counts(self.sizes[rows], self.traits[rows], self.habits[rows], vectors, readings)
 
 
 @dataclass

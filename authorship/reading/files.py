@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from authorship.reading.plain import plain_blocks
 from authorship.reading.prose import choose_prose
 from authorship.reading.text import Text, laid_out
+from evaluator.report.pages import GENERATOR
 from spanscore.errors import SpanscoreError, first_line
 from spanscore.io import limits
 from spanscore.io.sources import Entry
@@ -23,6 +24,11 @@ _NOT_READ = (".doc", ".rtf", ".pages", ".epub")
 def is_document(name: str) -> bool:
     """Whether a folder's file of this name is read. Word's lock files, which start with `~$`, are not."""
     return name.lower().endswith(SUFFIXES) and not name.startswith("~$")
+
+
+def is_a_report(entry: Entry) -> bool:
+    """Whether a file is a page that we wrote, which may lie among the documents that it reports on."""
+    return entry.name.lower().endswith(_HTML) and GENERATOR.encode() in entry.read(limits.DOCUMENT_FILE_BYTES)[:200]
 
 
 def of_plain_text(content: str) -> Text:
@@ -76,9 +82,9 @@ def _read(data: bytes, name: str, where: str) -> Text:
         raise SpanscoreError(f"{where}: larger than the limit of {limits.DOCUMENT_BYTES // limits.MB} MB. Split it.")
     content = decode(data, where)
     if name.endswith(_HTML):
-        from authorship.reading.html import html_blocks
+        from authorship.reading.html import page_blocks
 
-        return choose_prose(*laid_out(html_blocks(content)))
+        return choose_prose(*laid_out(page_blocks(content)))
     return of_markdown(content) if name.endswith(_MARKDOWN) else of_plain_text(content)
 
 

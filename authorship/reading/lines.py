@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 _FINISHED = re.compile(r"[.!?:\u2026\u3002][\"'\u201d\u2019)\]*_]*(?:\[\d+\])?\s*$")
-_LIST_ITEM = re.compile(r"[-*\u2022\u25aa\u25e6\uf0b7]\s|\d{1,2}[.)]\s|\[\d+\]\s")
+LIST_ITEM = re.compile(r"[-*\u2022\u25aa\u25e6\uf0b7]\s|\d{1,2}[.)]\s|\[\d+\]\s")
 # A line is full if the next word would have taken it past this share of its column's width.
 _FULL_SHARE = 0.85
 
@@ -83,7 +83,7 @@ def _continues(paragraph: Sequence[Line], line: Line, usual: float | None) -> bo
     finished, same_column = is_finished(last.text), last.column == line.column
     if last.right > 1.3 * last.width or line.right > 1.3 * line.width:  # a paragraph on one line, among wrapped ones
         return False
-    if line.text.startswith(">") != last.text.startswith(">") or (finished and _LIST_ITEM.match(line.text)):
+    if line.text.startswith(">") != last.text.startswith(">") or (finished and LIST_ITEM.match(line.text)):
         return False
     if abs(line.size - last.size) > 0.1 * last.size and not breaks_a_sentence(last, line):
         return False

@@ -3,7 +3,8 @@
 import io
 import re
 import zipfile
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from lxml import etree
 
@@ -21,10 +22,39 @@ _STYLES = {
 }
 
 
-def why_of_style(name: str | None) -> str | None:
-    """Why a paragraph of the style `name` is not prose, or None if it may be."""
-    plain = (name or "").strip().lower()
-    return next((why for why, pattern in _STYLES.items() if re.fullmatch(pattern, plain)), None)
+class Style(NamedTuple):
+    """A named style. `hidden` and `indented` are None where it leaves them to its `parent`."""
+
+    name: str
+    parent: str | None = None
+    hidden: bool | None = None
+    indented: bool | None = None
+
+
+class Styles:
+    """A document's styles by their keys. Each inherits from the one that it is based on."""
+
+    def __init__(self, styles: Mapping[str, Style]) -> None:
+        self._styles = styles
+
+    def _chain(self, key: str | None) -> Iterator[Style]:
+        seen = set()
+        while key and key not in seen:
+            seen.add(key)
+            # A document may use a built-in style without defining it.
+            yield (style := self._styles.get(key) or Style(key.replace("_20_", " ")))
+            key = style.parent
+
+    def hides(self, key: str | None) -> bool:
+        return next((style.hidden for style in self._chain(key) if style.hidden is not None), False)
+
+    def indents(self, key: str | None) -> bool:
+        return next((style.indented for style in self._chain(key) if style.indented is not None), False)
+
+    def why(self, key: str | None) -> str | None:
+        """Why a paragraph of that style is not prose, or None if it may be."""
+        names = (style.name.strip().lower() for style in self._chain(key))
+        return next((why for name in names for why, pattern in _STYLES.items() if re.fullmatch(pattern, name)), None)
 
 
 def xml_parts(data: bytes) -> dict[str, bytes]:
@@ -38,12 +68,12 @@ def xml_parts(data: bytes) -> dict[str, bytes]:
         parts = {member.filename: archive.read(member) for member in members}
     if sum(part.count(b"<") for part in parts.values()) > limits.DOCUMENT_TAGS:
         raise ValueError(f"it is past the limit of {limits.DOCUMENT_TAGS:,} XML tags")
+    # Entities could expand a part past any limit.
+    if any(b"<!ENTITY" in part.replace(b"\0", b"") for part in parts.values()):
+        raise ValueError("its XML declares entities, which no word processor writes")
     return parts
 
 
 def parse(xml: bytes) -> Any:
-    """The root element of an XML part. Entities are refused, since they could expand it past any limit."""
-    root = etree.fromstring(xml, etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True))
-    if root.getroottree().docinfo.internalDTD is not None:
-        raise ValueError("its XML declares entities, which no word processor writes")
-    return root
+    """The root element of an XML part."""
+    return etree.fromstring(xml, etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True))

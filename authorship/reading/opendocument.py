@@ -1,11 +1,11 @@
 """An OpenDocument text (`.odt`) to blocks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lxml import etree
 
-from authorship.reading.office import parse, why_of_style, xml_parts
+from authorship.reading.office import Style, Styles, parse, xml_parts
 from authorship.reading.plain import split_at_line_breaks
 from authorship.reading.text import Block
 
@@ -32,22 +32,22 @@ def _attribute(element: Any, name: str) -> str:
     return next((value for key, value in element.attrib.items() if key.endswith(f"}}{name}")), "")
 
 
-def _styles(root: Any) -> dict[str, str | None]:
-    """For each style that the document defines for itself, why its text is not prose."""
+def _styles(roots: Sequence[Any]) -> Styles:
+    """Those of all `roots`. Automatic styles are named within their part, so the last one's win."""
     styles = {}
-    for style in root.iter("{*}style"):
-        hidden = any(_attribute(own, "display") == "none" for own in style.iter("{*}text-properties"))
-        parent = _attribute(style, "parent-style-name").replace("_20_", " ")
-        styles[_attribute(style, "name")] = "hidden" if hidden else why_of_style(parent)
-    return styles
+    for style in (style for root in roots for style in root.iter("{*}style")):
+        key, parent = _attribute(style, "name"), _attribute(style, "parent-style-name")
+        display = next((_attribute(properties, "display") for properties in style.iter("{*}text-properties")), "")
+        styles[key] = Style(key.replace("_20_", " "), parent, display == "none" if display else None)
+    return Styles(styles)
 
 
-def _inline_text(element: Any, styles: Mapping[str, str | None], asides: list[Any], hidden: list[str]) -> str:
+def _inline_text(element: Any, styles: Styles, asides: list[Any], hidden: list[str]) -> str:
     parts = [element.text or ""]
     for child in element:
         if _name(child) in _ASIDES:
             asides.append(child)
-        elif styles.get(_attribute(child, "style-name")) == "hidden":
+        elif styles.hides(_attribute(child, "style-name")):
             hidden.append("".join(child.itertext()))
         else:
             parts.append(_SPACES.get(_name(child)) or _inline_text(child, styles, asides, hidden))
@@ -55,15 +55,15 @@ def _inline_text(element: Any, styles: Mapping[str, str | None], asides: list[An
     return "".join(parts)
 
 
-def _blocks(element: Any, why: str | None, styles: Mapping[str, str | None]) -> Iterator[Block]:
+def _blocks(element: Any, why: str | None, styles: Styles) -> Iterator[Block]:
     why = _NOT_PROSE.get(_name(element), why) if why in (None, "table") else why
+    if _attribute(element, "display") == "none" or styles.hides(_attribute(element, "style-name")):
+        why = "hidden"
     children = list(element)
     if _name(element) in ("p", "h"):
         style, children, hidden = _attribute(element, "style-name"), [], list[str]()
         text = _inline_text(element, styles, children, hidden)
-        yield from split_at_line_breaks(
-            Block(text, why or styles.get(style) or why_of_style(style.replace("_20_", " ")))
-        )
+        yield from split_at_line_breaks(Block(text, why or styles.why(style)))
         yield from (Block(own, "hidden") for own in hidden)
     for child in children:
         yield from _blocks(child, why, styles)
@@ -75,4 +75,4 @@ def opendocument_blocks(data: bytes) -> list[Block]:
     if "content.xml" not in parts:
         raise ValueError("it is not an OpenDocument text")
     roots = [parse(parts[name]) for name in ("content.xml", "styles.xml") if name in parts]
-    return [block for root in roots for block in _blocks(root, None, _styles(root))]
+    return [block for root in roots for block in _blocks(root, None, _styles([*roots[1:], root]))]

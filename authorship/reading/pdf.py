@@ -14,7 +14,7 @@ from itertools import groupby
 from typing import Any
 
 from pdfminer.converter import PDFPageAggregator
-from pdfminer.layout import LAParams, LTChar, LTContainer, LTTextLine
+from pdfminer.layout import LAParams, LTChar, LTContainer, LTImage, LTTextLine
 from pdfminer.pdfdocument import PDFDocument, PDFPasswordIncorrect
 from pdfminer.pdfexceptions import PDFObjectNotFound
 from pdfminer.pdfinterp import PDFPageInterpreter, PDFResourceManager
@@ -32,6 +32,14 @@ from spanscore.io import limits
 # `all_texts` reads forms too. Without `boxes_flow`, pdfminer leaves the reading order to us, and takes linear time.
 _LAYOUT = LAParams(all_texts=True, boxes_flow=None, char_margin=1.0)
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
+_STAMP_WORDS = 6
+_ACCENTS = dict(
+    zip(
+        "`\u00b4\u02c6\u02dc\u00af\u02d8\u02d9\u00a8\u02da\u02dd\u02c7\u00b8\u02db",
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328",
+        strict=True,
+    )
+)
 _NOTE_MARK = re.compile(r"[\d*\u2020\u2021,]")
 
 
@@ -39,12 +47,13 @@ _NOTE_MARK = re.compile(r"[\d*\u2020\u2021,]")
 class _Page:
     """A page's upright text, and its other text, such as a watermark's.
 
-    `is_blank` says that it shows nothing at all.
+    `is_blank` says that it shows nothing at all, and `is_scanned` that a picture covers most of it.
     """
 
     fragments: list[Fragment]
     sideways: str
     is_blank: bool
+    is_scanned: bool
 
 
 def _require_within_limits(document: PDFDocument) -> None:
@@ -62,12 +71,26 @@ def _require_within_limits(document: PDFDocument) -> None:
             raise ValueError(f"it expands past the limit of {limits.DOCUMENT_MARKUP_BYTES // limits.MB} MB")
 
 
-def _text_lines(item: Any) -> Iterator[LTTextLine]:
-    if isinstance(item, LTTextLine):
+def _items(item: Any, kind: type) -> Iterator[Any]:
+    if isinstance(item, kind):
         yield item
     elif isinstance(item, LTContainer):
         for child in item:
-            yield from _text_lines(child)
+            yield from _items(child, kind)
+
+
+def _with_accents(items: Sequence[Any]) -> str:
+    """The text of a line's `items`. TeX draws an accent as a character of its own, over or under its letter."""
+    texts = [item.get_text() for item in items]
+    for place, accent in enumerate(items):
+        if texts[place] not in _ACCENTS:
+            continue
+        for near in range(max(place - 1, 0), min(place + 2, len(items))):
+            letter = items[near]
+            if near != place and texts[near].isalpha() and letter.x0 < (accent.x0 + accent.x1) / 2 < letter.x1:
+                texts[near], texts[place] = texts[near].replace("\u0131", "i") + _ACCENTS[texts[place]], ""
+                break
+    return "".join(texts)
 
 
 def _angle(character: LTChar) -> int:
@@ -85,7 +108,7 @@ def _fragment(line: LTTextLine, page_height: float) -> Fragment | None:
         is_raised = isinstance(c, LTChar) and c.size < 0.85 * size and c.y0 > baseline
         return is_raised and bool(_NOTE_MARK.fullmatch(c.get_text()))
 
-    text = "".join(c.get_text() for c in line if not is_mark(c) and not (isinstance(c, LTChar) and _angle(c)))
+    text = _with_accents([c for c in line if not is_mark(c) and not (isinstance(c, LTChar) and _angle(c))])
     # Ligatures and the spaces of justification are the typesetter's, not the author's.
     text = _LIGATURE.sub(lambda match: unicodedata.normalize("NFKC", match[0]), " ".join(text.split()))
     text = re.sub(r"\(cid:\d+\)", "\ufffd", text)
@@ -96,7 +119,7 @@ def _read_page(page: PDFPage, interpreter: PDFPageInterpreter, device: PDFPageAg
     for _ in range(2):
         interpreter.process_page(page)
         layout = device.get_result()
-        lines = list(_text_lines(layout))
+        lines = list(_items(layout, LTTextLine))
         characters = [c for line in lines for c in line if isinstance(c, LTChar)]
         usual = Counter(map(_angle, characters)).most_common(1)[0][0] if characters else 0
         if usual not in (90, 180, 270):
@@ -107,7 +130,8 @@ def _read_page(page: PDFPage, interpreter: PDFPageInterpreter, device: PDFPageAg
     text = "".join(fragment.text for fragment in fragments)
     if 2 * text.count("\ufffd") > len(text):  # its font does not say which letters its shapes are
         fragments = []
-    return _Page(fragments, "".join(c.get_text() for c in characters if _angle(c)), not len(layout))
+    pictured = sum(image.width * image.height for image in _items(layout, LTImage)) / (layout.width * layout.height)
+    return _Page(fragments, "".join(c.get_text() for c in characters if _angle(c)), not len(layout), pictured > 0.5)
 
 
 def _pages(data: bytes) -> list[_Page]:
@@ -192,9 +216,14 @@ def pdf_blocks(data: bytes) -> tuple[list[Block], list[int]]:
         raise ValueError("it has no text layer, so it needs OCR first")
     furniture.mark_headers_and_footers(lines)
     furniture.mark_footnotes(lines)
-    with_text = {line.page for line in lines if not line.why}
+    # A scanner may stamp a few words of its own on a page.
+    words: Counter[int] = Counter()
+    for line in lines:
+        words[line.page] += 0 if line.why else len(line.text.split())
     without_text = [
-        n for n, page in enumerate(pages, 1) if n not in with_text and not page.is_blank and not page.fragments
+        number
+        for number, page in enumerate(pages, 1)
+        if (words[number] < _STAMP_WORDS if page.is_scanned else not page.is_blank and not page.fragments)
     ]
 
     joiner, size = LineJoiner(" ".join(line.text for line in lines)), furniture.body_size(lines)

@@ -4,39 +4,24 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from authorship.reading.lines import is_finished
-from authorship.reading.text import Block, Text, locate
+from authorship.reading import quotations, references
+from authorship.reading.lines import LIST_ITEM, is_finished
+from authorship.reading.text import Block, Text
 
 _HEADING_WORDS = 12
 # A table's cell this long is prose that was laid out in a table, as on a form.
 _CELL_WORDS = 25
-# Where this share of the paragraphs open with a quotation mark, they are dialogue, which the author wrote.
-_DIALOGUE_SHARE = 0.2
 
-_OPENS_A_QUOTATION = re.compile(r"[\"\u201c\u2018]")
-_QUOTATION = re.compile(r">|[\"\u201c][^\"\u201c\u201d]+[\"\u201d]\.?(?: ?\([^()]*\)\.?)?$")
-_LONG_QUOTATION = re.compile(r"((?<!\w)[\"\u201c](?:[^\s\"\u201c\u201d]++\s++){20,}[^\s\"\u201c\u201d]*+[\"\u201d])")
 _CODE_SIGN = re.compile(r"[{}=<>_\\]|\w\(|;\s*$")
-_ADDRESS = re.compile(r"https?://\S+")
+# These look like code, and are none: an address, and the underscores that stand for italics.
+_NOT_CODE = re.compile(r"https?://\S+|(?<!\w)_(?=[^\W_])[^_]+_(?!\w)")
+_MATHEMATICAL_SIGN = re.compile("[=\u2200-\u22ff]")
+_WORD = re.compile(r"[^\W\d_]{3,}")
+_GUTENBERG_EDGE = re.compile(r"\*{3} ?(START|END) OF TH(?:E|IS) PROJECT GUTENBERG")
 _CAPTION = re.compile(r"(?:Figure|Fig\.|Table) \d+(?:\.\d+)*(?:[.:]| [-\u2013\u2014]) ")
-_CONTENTS = re.compile(r"(?:\. ?){4}\d+$")
-_REFERENCES_HEADING = re.compile(
-    r"[\d.#* ]*(?:references?(?: list| cited)?|(?:select(?:ed)? )?bibliography|(?:works?|literature|sources) cited"
-    r"|works consulted|sources|citations|further reading)[:*]*",
-    re.IGNORECASE,
-)
+_CONTENTS = re.compile(r"(?:\. ?){4}\d+$|(?:\. ?){15}$")
 _NOTES_HEADING = re.compile(r"[\d.#* ]*(?:end|foot)?notes[:*]*", re.IGNORECASE)
 _NOTE = re.compile(r"\[\^?\d+\]:? |\d+[.)]? ")
-_YEAR = re.compile(r"\b(?:1[5-9]|20)\d\d[a-z]?\b|\bn\.d\.|https?://")
-# `Alder, A. (2001)`, `Alder, Ann. Title.` or `[1] A. Alder,`
-_REFERENCE = re.compile(r"[A-Z][\w'\u2019-]+, (?:[A-Z]\.[ ,&(A-Z-]|[A-Z][a-z]+(?: [A-Z])?\. [\"\u201cA-Z])|\[\d+\]:? ")
-
-
-def _reads_as_prose(text: str) -> bool:
-    """Whether a block under a list of references is plainly not one, but text that goes on after the list."""
-    words = text.split()
-    is_long = len(words) >= 25 and sum(word.islower() for word in words) > 0.7 * len(words)
-    return is_long and not _YEAR.search(text) and not _REFERENCE.match(text)
 
 
 def _why(block: Block, before: Block | None, *, has_dialogue: bool) -> str | None:
@@ -46,51 +31,55 @@ def _why(block: Block, before: Block | None, *, has_dialogue: bool) -> str | Non
         return block.why
     if not any(map(str.isalpha, text)):
         return "not prose"
-    if _CONTENTS.search(text[-20:]):
+    if _CONTENTS.search(text[-40:]):
         return "contents"
     if _CAPTION.match(text):
         return "caption"
-    if _REFERENCE.match(text) and _YEAR.search(text) and words < 70:
+    if references.is_an_entry(text):
         return "bibliography"
-    if _QUOTATION.match(text) and not (has_dialogue and text[0] != ">"):
+    if text[0] == ">" or (not has_dialogue and quotations.is_a_quotation(text)):
         return "quotation"
-    if block.indented and before and not before.indented and before.text.endswith((":", ",")):
+    is_introduced = before and not before.indented and before.text.endswith((":", ","))
+    if block.indented and is_introduced and not LIST_ITEM.match(text):
         return "quotation"
-    if len(_CODE_SIGN.findall(_ADDRESS.sub("", text))) > words / 4:
+    if _MATHEMATICAL_SIGN.search(text) and len(_WORD.findall(text)) < words / 4:
+        return "formula"
+    if len(_CODE_SIGN.findall(_NOT_CODE.sub("", text))) > words / 4:
         return "code"
     # Scripts without spaces have few "words" in a long paragraph.
     if words <= _HEADING_WORDS and len(text) < 100 and not is_finished(text) and not text[0].islower():
-        return None if has_dialogue and _OPENS_A_QUOTATION.match(text) else "heading"
+        return None if has_dialogue and quotations.OPENING.match(text) else "heading"
     return None
 
 
 def _classified(blocks: Sequence[Block], *, has_dialogue: bool) -> Iterator[Block]:
-    before, section = None, None
+    before, section, is_broken_off = None, None, False
     for block in blocks:
         why = _why(block, before, has_dialogue=has_dialogue)
-        if _REFERENCES_HEADING.fullmatch(block.text):
+        if references.HEADING.fullmatch(block.text):
             why, section = "heading", "bibliography"
         elif _NOTES_HEADING.fullmatch(block.text):
             why, section = "heading", "footnote"
         elif block.why == "heading":
             section = None
-        elif section == "bibliography" and not block.why:
-            section = None if _reads_as_prose(block.text) else section
-            why = section or why
+        elif (section == "bibliography" or is_broken_off) and not block.why:
+            if references.reads_as_prose(block.text):
+                section = None
+            else:
+                why = "bibliography"
         elif section == "footnote" and not block.why:
             section = section if _NOTE.match(block.text) else None
             why = section or why
         yield block._replace(why=why)
         before = before if why else block
+        is_broken_off = why == "bibliography" and block.text.endswith(",")
 
 
-def _without_long_quotations(content: str, block: Block) -> tuple[Block, list[Block]]:
-    pieces = _LONG_QUOTATION.split(block.text)
-    if len(pieces) == 1:
-        return block, []
-    places = locate(pieces, content, block.start, block.end)
-    quotations = [Block(text, "quotation", *place) for text, place in zip(pieces[1::2], places[1::2], strict=True)]
-    return block._replace(text='"..."'.join(pieces[::2])), quotations
+def _with_the_publishers_text_marked(blocks: Sequence[Block]) -> list[Block]:
+    """Project Gutenberg puts its licence around a book, and says where the book starts and ends."""
+    edges = {found[1]: place for place, block in enumerate(blocks) if (found := _GUTENBERG_EDGE.search(block.text))}
+    book = range(edges.get("START", -1) + 1, edges.get("END", len(blocks))) or range(len(blocks))
+    return [block if place in book else block._replace(why="publisher's notice") for place, block in enumerate(blocks)]
 
 
 def _uncovered(content: str, blocks: Sequence[Block]) -> Iterator[Block]:
@@ -116,18 +105,17 @@ def choose_prose(content: str, blocks: Sequence[Block]) -> Text:
     cleaned = [
         own._replace(text=unicodedata.normalize("NFC", own.text.replace("\u00ad", "")).strip()) for own in blocks
     ]
-    cleaned = [block for block in cleaned if block.text]
+    cleaned = _with_the_publishers_text_marked([block for block in cleaned if block.text])
     if _opens_with_a_question_as_title(cleaned):
         cleaned[0] = cleaned[0]._replace(why="heading")
-    openings = [bool(_OPENS_A_QUOTATION.match(block.text)) for block in cleaned if not block.why]
-    has_dialogue = sum(openings) >= max(4, _DIALOGUE_SHARE * len(openings))
+    has_dialogue = quotations.has_dialogue([block.text for block in cleaned if not block.why])
     paragraphs, left_out = [], list(_uncovered(content, cleaned))
     for block in _classified(cleaned, has_dialogue=has_dialogue):
         if block.why:
             if any(map(str.isalnum, content[block.start : block.end])):
                 left_out.append(block)
             continue
-        paragraph, quotations = (block, []) if has_dialogue else _without_long_quotations(content, block)
+        paragraph, quoted = (block, []) if has_dialogue else quotations.without_long_quotations(content, block)
         paragraphs.append(paragraph)
-        left_out += quotations
+        left_out += quoted
     return Text(content, paragraphs, sorted(left_out, key=lambda block: block.start))

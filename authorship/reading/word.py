@@ -10,7 +10,7 @@ import mammoth
 from lxml import etree
 from mammoth import documents
 
-from authorship.reading.office import parse, why_of_style, xml_parts
+from authorship.reading.office import Style, Styles, parse, xml_parts
 from authorship.reading.plain import split_at_line_breaks
 from authorship.reading.text import Block
 
@@ -26,16 +26,45 @@ def _is_on(switch: Any) -> bool:
     return not {"0", "false", "off"} & set(switch.attrib.values())
 
 
-def _take_out_unseen_text(root: Any) -> list[Block]:
+def _value(element: Any, path: str, *names: str) -> str | None:
+    """The attribute `val`, or else one of `names`, of the element at `path`."""
+    found = element.find(path)
+    attributes = {} if found is None else {etree.QName(key).localname: value for key, value in found.attrib.items()}
+    return next((attributes[name] for name in names or ("val",) if name in attributes), None)
+
+
+def _vanishes(element: Any) -> bool | None:
+    switch = element.find("{*}rPr/{*}vanish")
+    return None if switch is None else _is_on(switch)
+
+
+def _is_set_in(indent: str | None) -> bool | None:
+    return None if indent is None else indent.isdecimal() and int(indent) >= _QUOTATION_INDENT
+
+
+def _styles(parts: dict[str, bytes]) -> Styles:
+    styles = {}
+    for style in parse(parts["word/styles.xml"]).iter("{*}style") if "word/styles.xml" in parts else ():
+        name, indent = _value(style, "{*}name") or "", _value(style, "{*}pPr/{*}ind", "left", "start")
+        indented = False if name.lower().startswith("list") else _is_set_in(indent)
+        styles[_value(style, ".", "styleId") or ""] = Style(
+            name, _value(style, "{*}basedOn"), _vanishes(style), indented
+        )
+    return Styles(styles)
+
+
+def _take_out_unseen_text(root: Any, styles: Styles) -> list[Block]:
     """Remove hidden text, which mammoth would read as prose, and return it with the deleted text that mammoth skips."""
     unseen = [Block(_text_of(element), "deleted") for element in root.iter("{*}del")]
-    for switch in list(root.iterfind(".//{*}r/{*}rPr/{*}vanish")):
-        if _is_on(switch):
-            run = switch.getparent().getparent()
+    for run in list(root.iter("{*}r")):
+        if (hidden := _vanishes(run)) is None:
+            of_paragraph = [_value(around, "{*}pPr/{*}pStyle") for around in run.iterancestors("{*}p")][:1]
+            hidden = any(map(styles.hides, [_value(run, "{*}rPr/{*}rStyle"), *of_paragraph]))
+        if hidden:
             unseen.append(Block(_text_of(run), "hidden"))
             run.clear()
-    # mammoth skips a simple field with its text, such as a cross-reference's.
-    etree.strip_tags(root, "{*}fldSimple")
+    # mammoth skips these with their text: a simple field, such as a cross-reference, and a direction of writing.
+    etree.strip_tags(root, "{*}fldSimple", "{*}dir", "{*}bdo")
     return unseen
 
 
@@ -63,17 +92,16 @@ def _inline_text(element: Any) -> str:
     return "".join(map(_inline_text, getattr(element, "children", ())))
 
 
-def _blocks(element: Any, why: str | None) -> Iterator[Block]:
+def _blocks(element: Any, why: str | None, styles: Styles) -> Iterator[Block]:
     if not isinstance(element, documents.Paragraph):
         inner = why or ("table" if isinstance(element, documents.Table) else None)
         for child in getattr(element, "children", ()):
-            yield from _blocks(child, inner)
+            yield from _blocks(child, inner, styles)
         return
-    indent = str(element.indent.start or "")
-    indented = indent.isdecimal() and int(indent) >= _QUOTATION_INDENT and not element.numbering
-    yield from split_at_line_breaks(
-        Block(_inline_text(element), why_of_style(element.style_name) or why, indented=indented)
-    )
+    if (indented := _is_set_in(element.indent.start)) is None:
+        indented = styles.indents(element.style_id)
+    why = styles.why(element.style_id) or why
+    yield from split_at_line_breaks(Block(_inline_text(element), why, indented=indented and not element.numbering))
 
 
 def _note_references(element: Any) -> Iterator[Any]:
@@ -86,15 +114,17 @@ def _note_references(element: Any) -> Iterator[Any]:
 def word_blocks(data: bytes) -> list[Block]:
     """The blocks of a `.docx`: its body, with tracked changes accepted, and then all of its other text."""
     parts, others = xml_parts(data), []
+    styles = _styles(parts)
     for name in parts:
-        root = parse(parts[name])
         if re.fullmatch(r"word/document\d*\.xml", name):
-            others += _take_out_unseen_text(root)
+            root = parse(parts[name])
+            others += _take_out_unseen_text(root, styles)
             parts[name] = etree.tostring(root)
         elif re.fullmatch(r"word/(header|footer)\d*\.xml", name):
-            others += [Block(_text_of(paragraph), "header or footer") for paragraph in root.iter("{*}p")]
+            others += [Block(_text_of(paragraph), "header or footer") for paragraph in parse(parts[name]).iter("{*}p")]
     tree = _document_tree(parts)
-    blocks = list(_blocks(tree, None))
+    blocks = list(_blocks(tree, None, styles))
     for why, notes in (("footnote", map(tree.notes.resolve, _note_references(tree))), ("comment", tree.comments)):
-        blocks += [block._replace(why=why) for note in notes for part in note.body for block in _blocks(part, why)]
+        inside = (block for note in notes for part in note.body for block in _blocks(part, why, styles))
+        blocks += [block._replace(why=why) for block in inside]
     return blocks + others

@@ -7,6 +7,14 @@ from typing import Any
 
 _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
 _BROKEN = re.compile(r"([^\W\d_]{1,40})[-\u2010]$")
+_TO_AMERICAN = [
+    (r"(?<=..)our", "or"),
+    (r"(?<=..[iy])s(?=e|ing|ation|able)", "z"),
+    (r"(?<=[tb])re(?=s?$)", "er"),
+    (r"ll(?=ed|ing|er|or|ous)", "l"),
+    (r"enc(?=e)", "ens"),
+    (r"[ao]e", "e"),
+]
 _SOFT_HYPHEN = "\u00ad"
 
 
@@ -15,6 +23,11 @@ def _dictionary() -> Any:
     from spellchecker import SpellChecker
 
     return SpellChecker(language="en")
+
+
+def _is_a_word(word: str) -> bool:
+    """In American spelling, which the dictionary has, or in British."""
+    return any(form in _dictionary() for form in (word, *(re.sub(*rule, word) for rule in _TO_AMERICAN)))
 
 
 class LineJoiner:
@@ -32,9 +45,9 @@ class LineJoiner:
         first, second = first.lower(), second.lower()
         if f"{first}-{second}" in self._words:
             return True
-        if first + second in self._words or first + second in _dictionary():
+        if first + second in self._words or _is_a_word(first + second):
             return False
-        return first in _dictionary() and second in _dictionary()
+        return _is_a_word(first) and _is_a_word(second)
 
     def join(self, lines: Iterable[str]) -> str:
         parts: list[str] = []

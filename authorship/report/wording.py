@@ -33,7 +33,10 @@ def remarks(result: Result) -> Iterator[str]:
     if pages := result["pages_without_text"]:
         yield f"Not read, for lack of a text layer: page {', '.join(map(str, pages))}."
     if result["verdict"] == ONE and result["missed"] is not None:
-        yield f"In held-out texts of about this length, a second author is missed {result['missed']:.0%} of the time."
+        yield (
+            f"Another author's text that was pasted into one of this length is missed {result['missed']:.0%} of the "
+            "time. Where people wrote a text together, a change is missed more often."
+        )
     elif result["verdict"] == ONE:
         yield "This model does not record how often it misses a second author."
     elif result["authors"] and result["false_alarms"]:
@@ -42,6 +45,10 @@ def remarks(result: Result) -> Iterator[str]:
         yield "This text is unlike the genres that the model learnt from, so errors may be more frequent than that."
     if known := result["known"]:
         yield _known_remark(known)
+        if known["unlike"] is not None and known["words_shared"]:
+            yield f"Another {known['words_shared']:,} known words were left out, since this text has them too."
+        if known["unlike"] is False and known["missed"] is not None:
+            yield f"Another author's held-out text passed as the known author's {known['missed']:.0%} of the time."
 
 
 def _known_remark(known: Result) -> str:

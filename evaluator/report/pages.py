@@ -9,6 +9,9 @@ from spanscore.io.files import write_text
 from spanscore.io.outputs import remember_output
 from spanscore.io.text import figure
 
+# Opens each of our pages, so that none is taken for a user's document.
+GENERATOR = '<meta name="generator" content="spanscore">'
+
 
 class Shaded(NamedTuple):
     """A table's cell that shows a share as a `bar` or as `heat`."""
@@ -54,7 +57,7 @@ def render(template: str, title: str, *, package: str = "evaluator.report", **va
 
     loader = jinja2.ChoiceLoader([jinja2.PackageLoader(name, "") for name in (package, "evaluator.report")])
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    return pages.get_template(f"{template}.html").render(title=title, **values) + "\n"
+    return pages.get_template(f"{template}.html").render(title=title, generator=GENERATOR, **values) + "\n"
 
 
 def write_page(path: Path, page: str) -> None:

@@ -2,15 +2,17 @@
 
 import re
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from evaluator.items import MACRO_F1, PEARSON
 from evaluator.results import systems_of
+from evaluator.tables import number
 from spanscore.io.text import figure
 
 Grid = list[list[str]]
 ALPHA = 0.05
+_ERROR = "Mean squared error"
 
 
 def _with_bounds(score: float | None, bounds: Sequence[float] | None, digits: int) -> str:
@@ -39,7 +41,7 @@ def score_grid(result: Mapping[str, Any], digits: int = 4) -> Grid:
         return [_with_bounds(None if None in scores else statistics.fmean(scores), bounds, digits)]
 
     if patents:
-        grid = [["System", PEARSON.name, "Mean squared error"]]
+        grid = [["System", PEARSON.name, _ERROR]]
     else:
         grid = [[MACRO_F1.name, *names, "mean"] if len(names) > 1 else [MACRO_F1.name, *names]]
     for system in systems:
@@ -49,6 +51,9 @@ def score_grid(result: Mapping[str, Any], digits: int = 4) -> Grid:
         if seeds := system.get("seeds"):
             cells = [figure(None if None in seeds[n] else statistics.stdev(seeds[n]), digits) for n in names]
             grid.append([f"  standard deviation of {len(seeds[names[0]])} seeds", *cells, *("" for _ in last)])
+        for name in ("precision", "recall") if "precision" in system else ():
+            cells = [figure(value, digits) for value in system[name].values()]
+            grid.append([f"  {name} of changes", *cells, *last_column(list(system[name].values()))])
         for label, values in system.get("slices", {}).items():
             cells = [f"{figure(values[n]['score'], digits)} ({values[n]['pairs']:,} {items})" for n in names]
             grid.append([f"  {label}", *cells, *last_column([values[n]["score"] for n in names])])
@@ -135,10 +140,31 @@ _LATEX = {ord(c): f"\\{c}" for c in "&%$#_{}"} | {
 }
 
 
-def _latex(grid: Grid) -> str:
-    header, *body = (" & ".join(cell.strip().translate(_LATEX) for cell in row) + r" \\" for row in grid)
+def _latex(grid: Grid, best: Collection[tuple[int, int]] = ()) -> str:
+    """For the package booktabs. The first number of each of the cells `best`, as row and column, is bold."""
+
+    def cell(row: int, column: int) -> str:
+        text = grid[row][column].strip().translate(_LATEX)
+        if (row, column) in best:
+            return re.sub(r"\S+", lambda number: rf"\textbf{{{number[0]}}}", text, count=1)
+        # After a line's end, LaTeX would take a bracket or a star for that command's own.
+        text = f"{{}}{text}" if text.startswith(("[", "*")) else text
+        return rf"\quad {text}" if grid[row][column].startswith("  ") else text
+
+    header, *body = (" & ".join(cell(r, c) for c in range(len(row))) + r" \\" for r, row in enumerate(grid))
     start = rf"\begin{{tabular}}{{{'l' * len(grid[0])}}}"
-    return "\n".join([start, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"])
+    return "\n".join([start, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
+
+
+def _best_cells(grid: Grid) -> set[tuple[int, int]]:
+    """In each column of a `score_grid`, the systems' and baselines' cells with the best score as it is printed."""
+    best = set()
+    for column, title in enumerate(grid[0][1:], 1):
+        shown = {row: cells[column].partition(" ")[0] for row, cells in enumerate(grid) if row and cells[0][:2] != "  "}
+        scores = {row: score for row, text in shown.items() if (score := number(text)) is not None}
+        top = (min if title == _ERROR else max)(scores.values(), default=None)
+        best |= {(row, column) for row, score in scores.items() if score == top}
+    return best
 
 
 STYLES: dict[str, tuple[Callable[[Grid], str], Callable[[Sequence[str]], str]]] = {
@@ -151,5 +177,7 @@ STYLES: dict[str, tuple[Callable[[Grid], str], Callable[[Sequence[str]], str]]] 
 def render(result: Mapping[str, Any], style: str, digits: int = 4) -> str:
     """What `evaluate` prints, in one of `STYLES`."""
     table, footer = STYLES[style]
-    grids = [score_grid(result, digits), *([comparison_grid(result, digits)] if "comparisons" in result else [])]
-    return "\n\n".join([*map(table, grids), footer(notes(result))])
+    scores = score_grid(result, digits)
+    tables = [_latex(scores, _best_cells(scores)) if style == "latex" else table(scores)]
+    tables += [table(comparison_grid(result, digits))] if "comparisons" in result else []
+    return "\n\n".join([*tables, footer(notes(result))])

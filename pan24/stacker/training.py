@@ -163,7 +163,7 @@ class StackerStage(Stage):
                 training=record,
                 seen_complete=seen.complete,
             )
-            self.workspace.add(finished, staged, self.encoder)
+            self.workspace.add(finished, staged, self.encoder.weights)
 
     def _seen(self, manifest: Manifest) -> Seen:
         """What its networks and the members have trained on."""

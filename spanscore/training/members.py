@@ -321,4 +321,4 @@ class Members:
             seen_complete=job.seen.complete,
             tuned_on_held_out=job.recipe.keep == "best" and job.recipe.epochs > 1,
         )
-        self.workspace.add(member, staged, encoder)
+        self.workspace.add(member, staged, encoder.weights)

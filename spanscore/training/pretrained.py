@@ -17,6 +17,23 @@ from spanscore.store.manifest import Base, Manifest, TrainedPart, carried_name
 log = logging.getLogger(__name__)
 
 
+def base_in(folder: Path, name: str) -> Base:
+    """What a manifest records of the pretrained model in `folder`, which a recipe calls `name`."""
+    hashes = hub.weight_hashes(folder)
+    # Nobody else could fetch a local model, so the model folder carries it.
+    local = Base(without_path(name), None, hashes, carried_name(hashes))
+    return local if hub.is_local(name) else Base(name, folder.name, hashes)
+
+
+def carry_into(folder: Path, weights: Path, base: Base) -> None:
+    """Copy a local encoder's weights into the model `folder`, unless they are there."""
+    for name, digest in base.hashes.items() if base.folder else ():
+        copy = folder / str(base.folder) / name
+        if not copy.exists() or sha256(copy) != digest:
+            with atomic(copy) as scratch:
+                shutil.copyfile(weights / name, scratch)
+
+
 @dataclass
 class Pretrained:
     """A pretrained encoder's files.
@@ -46,11 +63,7 @@ class Pretrained:
             )
         elif any("Classification" in name for name in architectures):
             log.info("%s is a classifier, whose head is not used in training.", encoder)
-        hashes = hub.weight_hashes(folder)
-        # Nobody else could fetch a local encoder, so the model folder carries it.
-        local = Base(without_path(encoder), None, hashes, carried_name(hashes))
-        base = local if hub.is_local(encoder) else Base(encoder, folder.name, hashes)
-        return cls(folder, folder / "config.json", encoders.load_tokenizer(folder), base)
+        return cls(folder, folder / "config.json", encoders.load_tokenizer(folder), base_in(folder, encoder))
 
     @classmethod
     def under(cls, folder: Path, manifest: Manifest, part: TrainedPart) -> "Pretrained":
@@ -72,11 +85,3 @@ class Pretrained:
         """Refuse to train into this encoder's own folder."""
         if output.resolve().is_relative_to(self.weights.resolve()):
             raise SpanscoreError(f"{output}: lies inside the encoder {self.weights}. Choose another output.")
-
-    def carry_into(self, folder: Path) -> None:
-        """Copy a local encoder's weights into the model `folder`, unless they are there."""
-        for name, digest in self.base.hashes.items() if self.base.folder else ():
-            copy = folder / str(self.base.folder) / name
-            if not copy.exists() or sha256(copy) != digest:
-                with atomic(copy) as scratch:
-                    shutil.copyfile(self.weights / name, scratch)

@@ -15,7 +15,7 @@ from spanscore.store.folders import read_manifest, upgrade_unfinished_work
 from spanscore.store.manifest import ANCESTORS, MANIFEST, WORK, Manifest, Member, StackerRecord, TrainedPart
 
 if TYPE_CHECKING:
-    from spanscore.training.pretrained import Pretrained
+    pass
 
 # The last of a run's pending steps: recording the whole model's scores.
 SCORES_STEP = "scores"
@@ -135,8 +135,8 @@ class Workspace:
         staged.mkdir(parents=True)
         return staged
 
-    def add(self, part: TrainedPart, staged: Path, encoder: "Pretrained | None" = None) -> None:
-        """Move a finished `part` from `staged` into the model, with a copy of a local base `encoder`."""
+    def add(self, part: TrainedPart, staged: Path, base_weights: Path | None = None) -> None:
+        """Move a finished `part` from `staged` into the model, with a copy of `base_weights` if its base is local."""
         with self.editing(completes=None if isinstance(part, Member) else part.name) as manifest:
             # A kill after the move, before the manifest was written, leaves an unlisted copy.
             shutil.rmtree(self.folder / part.name, ignore_errors=True)
@@ -149,7 +149,9 @@ class Workspace:
             else:
                 manifest.detector = part
             manifest.list_files(self.folder, part.name)
-            if encoder and part.base and part.base.folder:
-                encoder.carry_into(self.folder)
+            if base_weights and part.base and part.base.folder:
+                from spanscore.training.pretrained import carry_into
+
+                carry_into(self.folder, base_weights, part.base)
                 manifest.list_files(self.folder, part.base.folder)
         shutil.rmtree(self.folder / WORK / part.name)

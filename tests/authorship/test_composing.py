@@ -51,7 +51,7 @@ def test_labels_are_true_and_no_author_is_on_two_sides(run, corpus, tmp_path, un
     run("pan24", "compose", corpus, "-o", tmp_path / "data", "--documents", 80, "--unit", unit)
     training, validation = documents_of(tmp_path / "data"), documents_of(tmp_path / "data", "validation")
     assert (len(training), len(validation)) == (240, 60)
-    assert {document.origin["kind"] for document in training} == {"one", "join", "insert", "return"}
+    assert {document.origin["kind"] for document in training} == {"one", "join", "insert", "return", "works"}
     for document in (*training, *validation):
         assert document.changes == [int(a != b) for a, b in pairwise(writers(document))]
         assert document.authors == len(set(writers(document)))
