@@ -14,6 +14,7 @@ from sklearn.metrics import ndcg_score
 
 import uspppm
 from benchmarks.detection import detection, genres, known, reddit
+from benchmarks.unseen_documents import unseen
 from evaluator.patents.phrases import read_phrases
 from evaluator.report.summary import Grid
 from spanscore import cli
@@ -53,7 +54,7 @@ def ranking(data: Path, runs: Path) -> Grid:
 
 
 STUDIES: dict[str, Callable[[Path, Path], Grid]] = {
-    study.__name__: study for study in (detection, reddit, genres, known, ranking)
+    study.__name__: study for study in (unseen, detection, reddit, genres, known, ranking)
 }
 
 

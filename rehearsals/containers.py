@@ -52,7 +52,7 @@ def main(pan24_model: str, uspppm_model: str) -> None:
             engine.run(target, f"sleep .1; {command}", source, output)
             return output
 
-        solutions = outputs("pan24", Submission.read(ROOT).command, documents)
+        solutions = outputs("pan24", Submission.read(ROOT).command_for(pan24_model, trust_code=True), documents)
         click.echo(f"pan24: {same_solutions(work / 'plain', solutions)}")
         submission = outputs("uspppm", "uspppm predict -i $inputDataset -o $outputDir --trust-code", phrases)
         click.echo(f"uspppm: {same_scores(phrases, plain, submission)}")

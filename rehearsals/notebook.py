@@ -73,9 +73,9 @@ def main(model: str, tests: tuple[Path, ...], environment: Path | None) -> None:
     with tempfile.TemporaryDirectory(prefix="spanscore-") as scratch:
         work = Path(scratch)
         python = _kaggle_python((environment or work / "environment").absolute())
-        uspppm.kaggle(work / "upload", "owner", model)
+        uspppm.kaggle(work / "upload", "owner", model, trust_code=True)
         for test in tests or [ROOT / "examples/uspppm/test.csv"]:
-            plain = uspppm.predict(test, work / "plain.csv", model, device="cpu", precision="fp32")
+            plain = uspppm.predict(test, work / "plain.csv", model, device="cpu", precision="fp32", trust_code=True)
             for layout in LAYOUTS:
                 submission = run_notebook(python, work / "upload", test, layout, work / "kaggle")
                 click.echo(f"{test}, {layout} layout, {network}: {same_scores(test, plain, submission, tolerance)}")
