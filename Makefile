@@ -5,7 +5,7 @@ USPPPM_MODEL ?= default
 DATA ?= data
 DEVICE ?= cuda
 
-.PHONY: demo test lint containers notebook floors gpu
+.PHONY: demo test lint containers notebook floors gpu reproduce
 
 .venv/.ready: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -41,6 +41,9 @@ gpu:
 	$(INSTALLED) -m benchmarks.results rerun agreement-gpu $(RECORD)
 	$(INSTALLED) -m benchmarks.results rerun speed-gpu $(RECORD)
 	$(INSTALLED) -m benchmarks.results docs
+
+reproduce: .venv/.dev
+	$(BIN)/python -m benchmarks.reproduce --data $(DATA)
 
 floors: .venv/.ready
 	$(BIN)/python -m rehearsals.floors

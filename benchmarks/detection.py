@@ -14,9 +14,7 @@ from authorship.compose.corpus import Source, read_sources
 from authorship.detection.methods import Passages
 from authorship.model import DetectorModel
 from authorship.passages.detector import KNOWN, Detector
-from authorship.passages.fitting import fit_detector
 from authorship.passages.rates import EXACT, FEWEST_WORDS, rates_by_genre
-from authorship.passages.recipe import DetectorRecipe
 from authorship.passages.segmenting import Findings
 from evaluator.pan import corpus
 from evaluator.pan.corpus import Document, read_corpus
@@ -24,14 +22,13 @@ from evaluator.pan.layout import LEVELS
 from evaluator.pan.repeats import BOILERPLATE_DOCUMENTS
 from evaluator.report.summary import Grid
 from spanscore.io.sources import open_source
-from spanscore.store.recipe_files import load_recipe
 
 _RATE = 0.05
 _REDDIT_DOCUMENTS = 300
 # The baseline leaves at least this share of the words on either side.
 _SHORTEST_SIDE = 0.2
-# The training documents of each genre: for `prose`, and for a model that lacks one genre.
-_DOCUMENTS, _FEWER_DOCUMENTS = 4000, 500
+# The training documents of each genre.
+_DOCUMENTS = 4000
 _PROSE_KINDS = ["one=0.4", "join=0.35", "insert=0.15", "return=0.1"]
 _KNOWN_WORDS, _QUESTIONED_WORDS, _KNOWN_CASES = (500, 2000), 500, 150
 
@@ -119,19 +116,6 @@ def reddit(data: Path, runs: Path) -> Grid:
         several = [document.paragraphs for document in own[:_REDDIT_DOCUMENTS]]
         shares = (np.mean([bool(found.changes) for found in method.find(texts)]) for texts in (alone, several))
         grid.append([level, str(len(alone)), *(f"{share:.1%}" for share in shares)])
-    return grid
-
-
-def genres(data: Path, runs: Path) -> Grid:
-    """Each genre's validation documents under a smaller detector that was trained and calibrated on the others."""
-    documents = _composed(data, runs / "fewer", "train", documents=_FEWER_DOCUMENTS)
-    validation = _composed(data, runs / "composed", "validation", documents=_DOCUMENTS)
-    recipe = load_recipe(DetectorRecipe, "prose", {"detector_known_cases": 0})
-    grid = [["Genre left out", "False alarms", "Joins found", "Exact place"]]
-    for genre in sorted(set(map(_genre, documents)) - {"pan"}):
-        detector = fit_detector([d for d in documents if _genre(d) != genre], recipe, ["en"])
-        rates = _rates(detector, [d for d in validation if _genre(d) == genre])[genre]
-        grid.append([genre, *(_share(rates, name) for name in ("false alarms", "joins found", EXACT))])
     return grid
 
 

@@ -1,6 +1,7 @@
 """Rerunning a row of the results file, and comparing it with its record."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from spanscore.store.card import training_time
 from spanscore.store.manifest import MANIFEST
 
 ROOT = Path(__file__).parent.parent
+STRICTEST_SLICE = "without training text"
 _MODULES = {"evaluate": "evaluator"}
 
 Row = dict[str, Any]
@@ -57,16 +59,38 @@ def measure(row: Row, data: Path, runs: Path, device: str = "cuda") -> dict[str,
     return {"systems": systems, **kept, "commit": provenance.commit()}
 
 
-def checks(row: Row, found: Mapping[str, Any]) -> Iterator[Check]:
+def _shares(table: Sequence[Sequence[str]]) -> dict[str, float]:
+    """The percentages in a table, by their row and column."""
+    header, *lines = table
+    cells = ((f"{line[0]}: {title}", cell) for line in lines for title, cell in zip(header, line, strict=True))
+    return {label: float(cell[:-1]) / 100 for label, cell in cells if re.fullmatch(r"[\d.]+%", cell)}
+
+
+def _figures(row: Row, measured: Mapping[str, Any]) -> dict[str, float]:
+    if "systems" not in row:
+        return _shares(measured["table"])
+    figures = {}
+    for described, system in zip(row["systems"], measured["systems"], strict=True):
+        figures |= {f"{described['label']}: {name}": score for name, score in system["scores"].items()}
+        for name, part in system.get("slices", {}).get(STRICTEST_SLICE, {}).items():
+            figures[f"{described['label']}: {name}, {STRICTEST_SLICE}"] = part["score"]
+    return figures
+
+
+def compared(row: Row, found: Mapping[str, Any]) -> Iterator[tuple[str, float, float | None, float]]:
+    """Each recorded figure's label, its value, its value in `found`, and how far the two may lie apart."""
     if "measured" not in row:
         raise SpanscoreError("This row has no recorded figures to compare with. Use --record.")
-    if "systems" not in row:
+    trains = any(shlex.split(command)[1] == "train" for command in row["commands"])
+    tolerance = row.get("tolerance", RETRAIN_TOLERANCE if trains else SCORE_TOLERANCE)
+    recomputed = _figures(row, found)
+    for label, value in _figures(row, row["measured"]).items():
+        yield label, value, recomputed.get(label), tolerance
+
+
+def checks(row: Row, found: Mapping[str, Any]) -> Iterator[Check]:
+    figures = list(compared(row, found))
+    yield from (compare(*each) for each in figures)
+    if not figures:
         same = found["table"] == row["measured"]["table"]
         yield Check("table", "equal" if same else "not checked", "" if same else f"compare by eye: {found['table']}")
-        return
-    trains = any(shlex.split(command)[1] == "train" for command in row["commands"])
-    systems: Sequence[Any] = [row["systems"], row["measured"]["systems"], found["systems"]]
-    for described, recorded, system in zip(*systems, strict=True):
-        for name, score in recorded["scores"].items():
-            tolerance = RETRAIN_TOLERANCE if trains else SCORE_TOLERANCE
-            yield compare(f"{described['label']}: {name}", score, system["scores"].get(name), tolerance)

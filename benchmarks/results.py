@@ -13,7 +13,7 @@ from spanscore.store.audit import verdict
 from spanscore.store.catalogue import INDEX
 
 RESULTS = ROOT / "benchmarks/results.json"
-PAGES = (ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/speed.md")
+PAGES = (ROOT / "README.md", *(ROOT / f"docs/{name}.md" for name in ("results", "speed", "detect", "data")))
 
 
 @click.group(cls=cli.Group, context_settings=cli.SETTINGS)
@@ -30,7 +30,7 @@ def list_rows() -> None:
 
 @main.command()
 @click.argument("name", metavar="ROW")
-@click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, pan25/, uspppm/ and cpc/.")
+@click.option("--data", default="data", type=cli.PATH, help="The folder that docs/data.md describes.")
 @click.option("--runs", default="runs", type=cli.PATH, help="Models and predictions. Finished models are reused.")
 @click.option("--record", is_flag=True, help="Store the new figures instead of comparing with the old ones.")
 @click.option("--into", type=cli.PATH, help="With --record, store them in this file, and not in results.json.")

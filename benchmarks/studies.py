@@ -13,7 +13,7 @@ from scipy.stats import ttest_1samp
 from sklearn.metrics import ndcg_score
 
 import uspppm
-from benchmarks.detection import detection, genres, known, reddit
+from benchmarks.detection import detection, known, reddit
 from benchmarks.unseen_documents import unseen
 from evaluator.patents.phrases import read_phrases
 from evaluator.report.summary import Grid
@@ -54,13 +54,13 @@ def ranking(data: Path, runs: Path) -> Grid:
 
 
 STUDIES: dict[str, Callable[[Path, Path], Grid]] = {
-    study.__name__: study for study in (unseen, detection, reddit, genres, known, ranking)
+    study.__name__: study for study in (unseen, detection, reddit, known, ranking)
 }
 
 
 @click.command(cls=cli.Command, context_settings=cli.SETTINGS)
 @click.argument("name", type=click.Choice(list(STUDIES)))
-@click.option("--data", default="data", type=cli.PATH, help="A folder with pan24/, prose/ and uspppm/.")
+@click.option("--data", default="data", type=cli.PATH, help="The folder that docs/data.md describes.")
 @click.option(
     "--runs", "kept", type=cli.PATH, help="Keep the documents that it composes in this folder, and reuse them."
 )

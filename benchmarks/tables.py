@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from benchmarks.experiments import Row
+from benchmarks import datasets
+from benchmarks.experiments import STRICTEST_SLICE, Row
 from evaluator.report.summary import Grid, markdown_table, with_interval
 from spanscore.io.text import figure
 
-_STRICTEST_SLICE = "without training text"
-_BLOCK = re.compile(r"(<!-- (models|results): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_BLOCK = re.compile(r"(<!-- (models|data|results): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def _scores(row: Row) -> Grid:
@@ -19,8 +19,8 @@ def _scores(row: Row) -> Grid:
     grid = [[row["split"], *("Pearson r" if name == "pearson" else f"F1 {name}" for name in names), "Training"]]
     for described, system in zip(row["systems"], measured["systems"], strict=True):
         grid.append([described["label"], *(with_interval(system, name) for name in names), system.get("training", "")])
-        if values := system.get("slices", {}).get(_STRICTEST_SLICE):
-            grid.append([f"The same, {_STRICTEST_SLICE}", *(figure(values[name]["score"]) for name in names), ""])
+        if values := system.get("slices", {}).get(STRICTEST_SLICE):
+            grid.append([f"The same, {STRICTEST_SLICE}", *(figure(values[name]["score"]) for name in names), ""])
     for label, scores in measured["baselines"].items():
         if None not in scores.values():
             grid.append([f"Baseline: {label}", *map(figure, scores.values()), ""])
@@ -67,10 +67,13 @@ def section(name: str, row: Row) -> str:
 
 
 def _headline(row: Row) -> str:
-    """A shipped model's scores or, if its row is a table by genre, the range of one column."""
+    """A shipped model's scores or, if its row is a table, one column: by its rows' short names, or else its range."""
     if "table" in row["measured"]:
         (header, *lines), name = row["measured"]["table"], row["shipped"]["column"]
-        shares = sorted((line[header.index(name)] for line in lines), key=lambda share: float(share.rstrip("%")))
+        cells = {line[0]: line[header.index(name)] for line in lines}
+        if short_names := row["shipped"].get("rows"):
+            return f"{name}: {', '.join(f'{cells[label]} of {short}' for label, short in short_names.items())}"
+        shares = sorted(cells.values(), key=lambda share: float(share.rstrip("%")))
         return f"{name}: {shares[0]} to {shares[-1]} by genre (composed validation documents)"
     scores = row["measured"]["systems"][0]["scores"]
     values = " / ".join(figure(value, 3) for value in scores.values())
@@ -109,11 +112,18 @@ def _models(rows: Mapping[str, Row]) -> Grid:
     return grid
 
 
+def _data_sets() -> Grid:
+    rows = ([entry["files"], entry["source"], entry["checksum"][:16]] for entry in datasets.recorded().values())
+    return [["Files", "Source", "Checksum"], *rows]
+
+
 def filled(page: str, rows: Mapping[str, Row]) -> str:
-    """`page` with each block from `<!-- results: ROW -->` or `<!-- models: all -->` to `<!-- end -->` made anew."""
+    """`page` with each block made anew, from `<!-- results: ROW -->` or `<!-- KIND: all -->` to `<!-- end -->`."""
 
     def block(match: re.Match[str]) -> str:
         start, kind, name, end = match.groups()
-        return f"{start}{section(name, rows[name]) if kind == 'results' else markdown_table(_models(rows))}\n{end}"
+        if kind == "results":
+            return f"{start}{section(name, rows[name])}\n{end}"
+        return f"{start}{markdown_table(_models(rows) if kind == 'models' else _data_sets())}\n{end}"
 
     return _BLOCK.sub(block, page)

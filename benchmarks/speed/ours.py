@@ -9,6 +9,7 @@ from pathlib import Path
 
 from accelerate import Accelerator
 
+import pan24
 from benchmarks.speed.peers import Job
 from evaluator.patents.phrases import Key
 from pan24.layouts.pairs import PairLayout
@@ -98,6 +99,15 @@ def pan(job: Job) -> Job:
     return {"seconds": time.perf_counter() - started, "scores": scores.tolist()}
 
 
+def classifier(job: Job) -> Job:
+    model = pan24.load(job["encoder"], device=job["device"], precision=job["precision"])
+    documents = ["\n".join(pair) for pair in job["pairs"]]
+    model.score(documents[: job["warm"]])
+    started = time.perf_counter()
+    model.score(documents)
+    return {"seconds": time.perf_counter() - started}
+
+
 def patents(job: Job) -> Job:
     recipe = load_recipe(PatentRecipe, "quick", {"encoder": job["encoder"], "epochs": 1, "batch_size": job["batch"]})
     model, keys = _load(job, recipe), [Key(*row) for row in job["rows"]]
@@ -116,4 +126,4 @@ def patents(job: Job) -> Job:
 
 if __name__ == "__main__":
     given = read_json(Path(sys.argv[1]))
-    write_json(Path(sys.argv[2]), (patents if "rows" in given else pan)(given))
+    write_json(Path(sys.argv[2]), (patents if "rows" in given else classifier if "classifier" in given else pan)(given))

@@ -31,9 +31,15 @@ def predict(job: Job) -> Job:
     from sentence_transformers import CrossEncoder
 
     folder, options = (job["encoder"], {}) if job["backend"] == "torch" else _exported(job)
-    more = {"dtype": torch.float16} if job.get("precision") == "fp16" else {}
+    more = {
+        "dtype": {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}[job.get("precision", "fp32")]
+    }
     model = CrossEncoder(
-        folder, backend=job["backend"], device=job["device"], max_length=512, model_kwargs=options | more
+        folder,
+        backend=job["backend"],
+        device=job["device"],
+        max_length=512,
+        model_kwargs=options | (more if job["backend"] == "torch" else {}),
     )
     timings = []
     for batch in job.get("batches", [job["batch"]]):

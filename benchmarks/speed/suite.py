@@ -112,6 +112,18 @@ class Suite:
             "Predict hard pairs with roberta-base", len(pairs), [peer, tuned, ours], flops_a_token(encoder)
         )
 
+    def classifier(self) -> Benchmark:
+        """A user's checkpoint, in the precision that is faster on this device."""
+        encoder, device = twin(BASE, self.runs), torch.device(self.device)
+        pairs = [pair for document in self._documents("validation", "hard")[:60] for pair in document.pairs()]
+        precision = choose_precision("auto", device, _BASE_WIDTH, training=False)
+        job = {"encoder": str(encoder), "pairs": pairs, "precision": precision, "warm": 32}
+        batches = [4, 8, 16] if self.device == "cpu" else [64, 128, 256]
+        label = f"CrossEncoder in {precision}, best of batch {', '.join(map(str, batches))}"
+        peer = self._peer(label, "classifier-peer", backend="torch", batches=batches, **job)
+        ours = self._ours(f"The same checkpoint in {precision}", "classifier-ours", classifier=True, **job)
+        return Benchmark("Predict hard pairs with roberta-base", len(pairs), [peer, ours])
+
     def _on_a_gpu(self, documents: int) -> int:
         """A CPU only rehearses the GPU's benchmarks, which would take it hours, on one document."""
         return 1 if self.device == "cpu" else documents
@@ -199,16 +211,21 @@ class Suite:
         title = f"Predict {len(documents)} documents of sentences, whole process"
         return Benchmark(title, sum(len(document.changes) for document in documents), [system])
 
-    def _detection(self, label: str, documents: Sequence[Sequence[str]]) -> Benchmark:
+    def _detection(self, label: str, documents: Sequence[Sequence[str]], model: str = "prose") -> Benchmark:
         for number, lines in enumerate(documents):
             write_text(self.runs / label / f"{number}.txt", "\n\n".join(lines))
-        system = System(label, [sys.executable, "-m", "pan24", "detect", str(self.runs / label), "--json"])
+        system = System(label, [sys.executable, "-m", "pan24", "detect", str(self.runs / label), "-m", model, "--json"])
         words = sum(len(line.split()) for lines in documents for line in lines)
         return Benchmark("Detect in words, whole process", words, [system])
 
+    def _essays(self) -> list[Sequence[str]]:
+        return [source.paragraphs for source in validation_texts(self.data) if source.genre == "essays"][:100]
+
     def essays(self) -> Benchmark:
-        essays = [source.paragraphs for source in validation_texts(self.data) if source.genre == "essays"]
-        return self._detection("100 essays", essays[:100])
+        return self._detection("100 essays", self._essays())
+
+    def essays_authors(self) -> Benchmark:
+        return self._detection("100 essays, with the language model", self._essays(), "authors")
 
     def book(self) -> Benchmark:
         """Passages of novels strung together, which is slower than one author's book, since each change is searched."""
@@ -328,7 +345,7 @@ class Suite:
 # These need a GPU or much time, so they run only when named.
 ON_REQUEST = ("gpu_pairs", "gpu_train", "validation")
 NAMES = (
-    *("pairs", "shipped", "fast", "patents", "train_pan", "train_lora", "train_patents", "evaluation"),
-    *("paragraphs", "small", "sentences", "fiction", "essays", "book"),
+    *("pairs", "classifier", "shipped", "fast", "patents", "train_pan", "train_lora", "train_patents", "evaluation"),
+    *("paragraphs", "small", "sentences", "fiction", "essays", "essays_authors", "book"),
     *("patents_shipped", "patents_file", "patents_fast", "rank"),
 )

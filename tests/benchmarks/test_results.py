@@ -4,7 +4,9 @@ import copy
 
 import pytest
 
+from benchmarks.datasets import checksum, recorded
 from benchmarks.experiments import checks, measure
+from benchmarks.reproduce import reproduce
 from benchmarks.results import PAGES, RESULTS
 from benchmarks.tables import catalogues, filled
 from spanscore.errors import SpanscoreError
@@ -58,3 +60,31 @@ def test_training_time_counts_each_resumed_run_by_its_cores(tmp_path):
     row = ROW | {"systems": [{"label": "Always", "model": "$RUNS"}]}
     row["measured"] = measure(row, tiny.PAN.parent, tmp_path)
     assert "| 9 CPU core-min |" in filled("<!-- results: row -->\n<!-- end -->", {"row": row})
+
+
+@pytest.fixture
+def published(tmp_path):
+    """Two rows, of which the second lacks its data, and their data sets."""
+    row = ROW | {"measured": measure(ROW, tiny.PAN.parent, tmp_path / "first"), "needs": ["here"], "minutes": 1}
+    here = {"files": "pan24/*/train/*", "checksum": checksum(tiny.PAN.parent, "pan24/*/train/*")}
+    return {"a": row, "b": row | {"needs": ["absent"]}}, {"here": here, "absent": {"files": "x/*", "checksum": "0"}}
+
+
+def test_reproducing_skips_absent_data_resumes_and_catches_a_false_figure(published, tmp_path, monkeypatch):
+    verdicts = [line[-1] for line in reproduce(*published, tiny.PAN.parent, tmp_path)[1:]]
+    assert verdicts == ["holds", "holds", "holds", "skipped, for lack of x/*"]
+    monkeypatch.setattr("benchmarks.reproduce.measure", None)
+    published[0]["a"]["measured"]["systems"][0]["scores"]["hard"] += 0.01
+    assert reproduce(*published, tiny.PAN.parent, tmp_path)[3][-1] == "DIFFERS"
+
+
+def test_reproducing_refuses_other_data(published, tmp_path):
+    published[1]["here"]["checksum"] = "0"
+    with pytest.raises(SpanscoreError, match="these files differ"):
+        reproduce(*published, tiny.PAN.parent, tmp_path)
+
+
+def test_every_score_in_the_readme_says_what_it_needs():
+    rows = read_json(RESULTS).values()
+    assert all("needs" in row for row in rows if "shipped" in row)
+    assert {name for row in rows for name in row.get("needs", ())} <= set(recorded())
