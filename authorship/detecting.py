@@ -74,9 +74,11 @@ class Finder(ABC):
             known: One or more texts that are surely the author's, to compare `text` with.
             false_alarms: The share of one author's texts in which a change may be found.
         """
-        chosen_unit, read = unit or self.unit, of_markdown if markdown else of_plain_text
+        chosen_unit = unit or self.unit
+        read = of_markdown if markdown else of_plain_text
         require_text(text, "The text")
-        method, writing = self.method(chosen_unit, false_alarms), None
+        method = self.method(chosen_unit, false_alarms)
+        writing = None
         if known is not None:
             texts = [known] if isinstance(known, str) else known
             for known_text in texts:
@@ -98,13 +100,15 @@ def detect_in_files(
 ) -> list[dict[str, Any]]:
     """What `pan24.detect` returns, which describes the arguments."""
     chosen_unit = unit or finder.unit
-    method, writing = finder.method(chosen_unit, false_alarms), None
+    method = finder.method(chosen_unit, false_alarms)
+    writing = None
     if html is not None:
         require_writable_file(Path(html), filter(None, (source, known)), force=force)
     if known is not None:
         with _documents(known) as entries:
             writing = KnownWriting([read_text(entry) for entry in entries], str(known), method)
-    texts, faults = [], list[dict[str, Any]]()
+    texts = []
+    faults = list[dict[str, Any]]()
     with _documents(source) as entries:
         for entry in entries:
             try:

@@ -32,13 +32,15 @@ class DetectorTask(DocumentTask[DetectorModel]):
         return [DetectorStage(training)]
 
     def model_checks(self, audited: Audited[DetectorModel, Split]) -> Iterator[Check]:
-        model, record = audited.model.load(), audited.model.manifest.detector
+        model = audited.model.load()
+        record = audited.model.manifest.detector
         assert record
         yield Check(f"{record.name}: probes", "within tolerance", f"scores within {PROBE_TOLERANCE}")
         if audited.data is None:
             yield Check(f"{record.name}: score", "not checked", NEEDS_DATA)
             return
-        seen, summary = trained_on(model.folder, model.manifest, record), model.manifest.scores[record.name]
+        seen = trained_on(model.folder, model.manifest, record)
+        summary = model.manifest.scores[record.name]
         found = detector_scores(model.detector, audited.data, seen, model.recipe)
         slack = [_READ_F1_TOLERANCE] if record.base else []
         yield compare(f"{record.name}: score", record.scores["macro_f1"], found["macro_f1"], *slack)

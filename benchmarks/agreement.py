@@ -37,8 +37,10 @@ def _scorers() -> Iterator[tuple[str, Callable[..., Any]]]:
 @cli.device_option
 def main(device: str) -> None:
     """Print a table as JSON, and fail if any model differs. It needs no network once the encoders are cached."""
-    target, differing = choose_device(device), []
-    on_a_gpu, table = target.type == "cuda", [["Model", "Mean difference", "Largest", "Seconds", "Peak GPU memory"]]
+    target = choose_device(device)
+    differing = []
+    on_a_gpu = target.type == "cuda"
+    table = [["Model", "Mean difference", "Largest", "Seconds", "Peak GPU memory"]]
     for name, score in _scorers():
         reference = np.hstack(list(score(device="cpu", precision="fp32")))
         if on_a_gpu:

@@ -30,7 +30,9 @@ _SHORTEST_SIDE = 0.2
 # The training documents of each genre.
 _DOCUMENTS = 4000
 _PROSE_KINDS = ["one=0.4", "join=0.35", "insert=0.15", "return=0.1"]
-_KNOWN_WORDS, _QUESTIONED_WORDS, _KNOWN_CASES = (500, 2000), 500, 150
+_KNOWN_WORDS = (500, 2000)
+_QUESTIONED_WORDS = 500
+_KNOWN_CASES = 150
 
 
 def _composed(data: Path, folder: Path, split: str, **options: Any) -> list[Document]:
@@ -64,7 +66,8 @@ def _cosine_baseline(training: Sequence[Document], documents: Sequence[Document]
         words = np.array([len(line.split()) for line in document.paragraphs])
         vectors = vectoriser.transform(document.paragraphs)
         products = (vectors @ vectors.T).toarray() * np.outer(words, words)
-        before, share = np.tri(len(words) - 1, len(words)), words.cumsum()[:-1] / words.sum()
+        before = np.tri(len(words) - 1, len(words))
+        share = words.cumsum()[:-1] / words.sum()
         across, first, second = (
             ((a @ products) * b).sum(1) for a, b in ((before, 1 - before), (before, before), (1 - before, 1 - before))
         )
@@ -76,9 +79,11 @@ def _cosine_baseline(training: Sequence[Document], documents: Sequence[Document]
         least[_genre(document)].append(cosines(document).min())
     found = []
     for document in documents:
-        own = cosines(document)
-        changes = [int(own.argmin())] if own.min() < np.quantile(least[_genre(document)], _RATE) else []
-        found.append(Findings(None, 1 - own, None, changes, []))
+        similarities = cosines(document)
+        changes = (
+            [int(similarities.argmin())] if similarities.min() < np.quantile(least[_genre(document)], _RATE) else []
+        )
+        found.append(Findings(None, 1 - similarities, None, changes, []))
     return rates_by_genre(documents, found)
 
 
@@ -88,16 +93,17 @@ def _share(rates: Mapping[str, float], name: str) -> str:
 
 def detection(data: Path, runs: Path) -> Grid:
     """`prose` on composed validation documents, whose second author is the nearest in subject."""
-    documents, detector = _composed(data, runs / "composed", "validation", documents=_DOCUMENTS), _shipped()
+    documents = _composed(data, runs / "composed", "validation", documents=_DOCUMENTS)
+    detector = _shipped()
     documents = [document for document in documents if _genre(document) != "pan"]
     rates = _rates(detector, documents)
     of_works = _rates(detector, _composed(data, runs / "works", "validation", documents=400, kinds=["works"]))
     baseline = _cosine_baseline(_composed(data, runs / "composed", "train"), documents)
     header = ["False alarms", "Joins found", "Exact place", "Inserts found", "Returns found", "Two works of one author"]
     grid = [["Genre", *header, "Cosine baseline: joins found"]]
-    for genre, own in rates.items():
-        shares = [_share(own, "false alarms"), _share(own, "joins found")]
-        shares += [_share(own, name) for name in (EXACT, "inserts found", "returns found")]
+    for genre, of_genre in rates.items():
+        shares = [_share(of_genre, "false alarms"), _share(of_genre, "joins found")]
+        shares += [_share(of_genre, name) for name in (EXACT, "inserts found", "returns found")]
         shares += [_share(of_works.get(genre, {}), "two works taken for two authors")]
         grid.append([genre, *shares, _share(baseline[genre], "joins found")])
     return grid
@@ -106,14 +112,16 @@ def detection(data: Path, runs: Path) -> Grid:
 def reddit(data: Path, runs: Path) -> Grid:
     """`prose` on PAN 2024's validation split: whole documents, and runs of three paragraphs or more by one author."""
     with open_source(data / "pan24") as entries:
-        documents, detector = read_corpus(entries, data / "pan24", split="validation", level=None), _shipped()
+        documents = read_corpus(entries, data / "pan24", split="validation", level=None)
+        detector = _shipped()
     uses = Counter(line for document in documents for line in document.paragraphs)
-    method, grid = Passages("", None, _RATE, detector), [["Reddit", "One author: texts", "False alarms", "Found"]]
+    method = Passages("", None, _RATE, detector)
+    grid = [["Reddit", "One author: texts", "False alarms", "Found"]]
     for level in LEVELS:
-        own = [document for document in documents if document.level == level]
-        alone = [run for d in own for run in corpus.runs(d.paragraphs, d.changes) if len(run) >= 3]
+        of_level = [document for document in documents if document.level == level]
+        alone = [run for d in of_level for run in corpus.runs(d.paragraphs, d.changes) if len(run) >= 3]
         alone = [run for run in alone if max(uses[line] for line in run) < BOILERPLATE_DOCUMENTS]
-        several = [document.paragraphs for document in own[:_REDDIT_DOCUMENTS]]
+        several = [document.paragraphs for document in of_level[:_REDDIT_DOCUMENTS]]
         shares = (np.mean([bool(found.changes) for found in method.find(texts)]) for texts in (alone, several))
         grid.append([level, str(len(alone)), *(f"{share:.1%}" for share in shares)])
     return grid
@@ -132,21 +140,22 @@ def first_words(sources: Sequence[Source], words: int) -> list[str]:
 
 def known(data: Path, runs: Path) -> Grid:
     """The AUC of `--known` for 500 words by the known author, from another work, against 500 by another author."""
-    detector, generator = _shipped(), np.random.default_rng(0)
+    detector = _shipped()
+    generator = np.random.default_rng(0)
     texts: dict[str, dict[str, list[Source]]] = defaultdict(lambda: defaultdict(list))
     for source in validation_texts(data):
         texts[source.genre][source.author].append(source)
     grid = [["Genre", "Authors", *(f"{words:,} known words{s}" for words in _KNOWN_WORDS for s in ("", ": cosine"))]]
     for genre, authors in sorted(texts.items()):
         cases = []
-        for author, own in authors.items():
-            for questioned in own:
-                others = [source for source in own if source.work != questioned.work]
+        for author, works in authors.items():
+            for questioned in works:
+                others = [source for source in works if source.work != questioned.work]
                 if sum(len(line.split()) for source in others for line in source.paragraphs) >= max(_KNOWN_WORDS):
                     cases.append((author, questioned, others))
         if not cases:
             continue
-        lines = (line for own in authors.values() for source in own for line in source.paragraphs[:5])
+        lines = (line for works in authors.values() for source in works for line in source.paragraphs[:5])
         vectoriser = TfidfVectorizer(sublinear_tf=True, analyzer="char", ngram_range=(4, 4), lowercase=False).fit(lines)
         scores = defaultdict(list)
         for author, questioned, others in (cases[n] for n in generator.integers(len(cases), size=_KNOWN_CASES)):
@@ -155,12 +164,13 @@ def known(data: Path, runs: Path) -> Grid:
             for source in (questioned, stranger[generator.integers(len(stranger))]):
                 for words in _KNOWN_WORDS:
                     first, second = first_words(others, words), first_words([source], _QUESTIONED_WORDS)
-                    counts, rows = detector.vocabulary.count(first + second), range(len(first) + len(second))
+                    counts = detector.vocabulary.count(first + second)
+                    rows = range(len(first) + len(second))
                     scores[words, "ours"].append(
                         detector.log_odds(KNOWN, counts, rows[: len(first)], rows[len(first) :])
                     )
                     vectors = vectoriser.transform([" ".join(first), " ".join(second)])
                     scores[words, "cosine"].append(-vectors[0].multiply(vectors[1]).sum())
-        areas = (f"{roc_auc_score([0, 1] * _KNOWN_CASES, own):.3f}" for own in scores.values())
+        areas = (f"{roc_auc_score([0, 1] * _KNOWN_CASES, values):.3f}" for values in scores.values())
         grid.append([genre, str(len({case[0] for case in cases})), *areas])
     return grid

@@ -69,7 +69,7 @@ def _shares(table: Sequence[Sequence[str]]) -> dict[str, float]:
 def _figures(row: Row, measured: Mapping[str, Any]) -> dict[str, float]:
     if "systems" not in row:
         return _shares(measured["table"])
-    figures = {}
+    figures: dict[str, float] = {}
     for described, system in zip(row["systems"], measured["systems"], strict=True):
         figures |= {f"{described['label']}: {name}": score for name, score in system["scores"].items()}
         for name, part in system.get("slices", {}).get(STRICTEST_SLICE, {}).items():

@@ -20,7 +20,7 @@ from spanscore.io.text import figure
 
 def _present(data: Path, needed: set[str], data_sets: Mapping[str, Any]) -> dict[str, str]:
     """The checksum of each of the `needed` data sets that is there. One that differs from its record is an error."""
-    found = {}
+    found: dict[str, str] = {}
     for name in sorted(needed):
         pattern = data_sets[name]["files"]
         if (digest := datasets.checksum(data, pattern)) not in (None, data_sets[name]["checksum"]):

@@ -42,8 +42,8 @@ def ranking(data: Path, runs: Path) -> Grid:
     grid = [[f"{len(anchors)} anchors, {len(targets):,} candidates", "nDCG@10", "Above the cosine"]]
     for label, scores in systems.items():
         gaps = [
-            ndcg_score([g], [own], k=10) - ndcg_score([g], [c], k=10)
-            for g, own, c in zip(gains, scores, cosines, strict=True)
+            ndcg_score([g], [ranked], k=10) - ndcg_score([g], [c], k=10)
+            for g, ranked, c in zip(gains, scores, cosines, strict=True)
         ]
         above = ""
         if scores is not cosines:

@@ -50,11 +50,14 @@ def _without_empty_columns(grid: Grid) -> Grid:
 
 def section(name: str, row: Row) -> str:
     if not (measured := row.get("measured")):
-        parts, note = ["This has not been run."], ""
+        parts = ["This has not been run."]
+        note = ""
     elif "table" in measured:
-        parts, note = [markdown_table(_without_empty_columns(measured["table"]))], _machine(measured["hardware"])
+        parts = [markdown_table(_without_empty_columns(measured["table"]))]
+        note = _machine(measured["hardware"])
     else:
-        parts, note = [markdown_table(_scores(row))], f"Signature: `{measured['signature']}`"
+        parts = [markdown_table(_scores(row))]
+        note = f"Signature: `{measured['signature']}`"
         parts += [_tests(row)] if "comparisons" in measured else []
     commands = "\n".join(re.sub("^benchmarks", "python -m benchmarks", command) for command in row["commands"])
     details = [
@@ -69,7 +72,8 @@ def section(name: str, row: Row) -> str:
 def _headline(row: Row) -> str:
     """A shipped model's scores or, if its row is a table, one column: by its rows' short names, or else its range."""
     if "table" in row["measured"]:
-        (header, *lines), name = row["measured"]["table"], row["shipped"]["column"]
+        header, *lines = row["measured"]["table"]
+        name = row["shipped"]["column"]
         cells = {line[0]: line[header.index(name)] for line in lines}
         if short_names := row["shipped"].get("rows"):
             return f"{name}: {', '.join(f'{cells[label]} of {short}' for label, short in short_names.items())}"

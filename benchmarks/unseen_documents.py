@@ -41,7 +41,8 @@ def _words(lines: Lines) -> int:
 
 def _first(lines: Lines, words: int) -> list[str]:
     """As many whole lines as have at most so many `words`."""
-    return list(lines[: np.searchsorted(np.cumsum([_words([line]) for line in lines]), words, side="right")])
+    ends = np.cumsum([_words([line]) for line in lines])
+    return list(lines[: int(np.searchsorted(ends, words, side="right"))])
 
 
 def real_excerpts(folder: Path) -> Sample:
@@ -61,7 +62,9 @@ def real_excerpts(folder: Path) -> Sample:
 
 def _sample(documents: Sequence[Document], alone: Sequence[str], changed: Sequence[str]) -> Sample:
     long = [document for document in documents if _words(document.paragraphs) >= FEWEST_WORDS]
-    return Sample(*([d.paragraphs for d in long if kind_of(d) in kinds] for kinds in (alone, changed)))
+    return Sample(
+        [d.paragraphs for d in long if kind_of(d) in alone], [d.paragraphs for d in long if kind_of(d) in changed]
+    )
 
 
 def _composed(data: Path, folder: Path) -> Iterator[list[Document]]:
@@ -86,7 +89,8 @@ def _row(label: str, sample: Sample, alarms: list[list[bool]], quick: Detector) 
 def unseen(data: Path, runs: Path) -> Grid:
     """`authors` beside `prose`. For the genres left out, its recipe is trained on two thirds of the genres in turn."""
     training, validation = _composed(data, runs / "composed-genres")
-    shipped, quick = DetectorModel("authors"), DetectorModel("prose").detector
+    shipped = DetectorModel("authors")
+    quick = DetectorModel("prose").detector
     model = shipped.detector.language_model
     assert model
     model.keep_readings_in(runs / "readings.sqlite")
@@ -96,7 +100,8 @@ def unseen(data: Path, runs: Path) -> Grid:
         return [validation[place] for place in first_of_each(groups, count) if groups[place] == group]
 
     genres = sorted(set(groups) - {"machine"})
-    whole, alarms = Sample([], []), [list[bool](), list[bool]()]
+    whole = Sample([], [])
+    alarms = [list[bool](), list[bool]()]
     for fold in range(_GENRE_FOLDS):
         left_out = genres[fold::_GENRE_FOLDS]
         others = [d for d in training if d.origin and d.origin["genre"] not in left_out]

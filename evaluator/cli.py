@@ -30,7 +30,8 @@ def show_models(rows: list[dict[str, Any]], *, as_json: bool) -> None:
     if as_json:
         cli.echo(json.dumps(rows, indent=1))
     elif "differences" in rows[0]:
-        scores, keys = dict.fromkeys(name for row in rows for name in row["scores"]), list(rows[0]["differences"])
+        scores = dict.fromkeys(name for row in rows for name in row["scores"])
+        keys = list(rows[0]["differences"])
         grid = [["Model", *scores, "Minutes", *keys]]
         for row in rows:
             cells = [figure(row["scores"][name]) if name in row["scores"] else "" for name in scores]

@@ -48,7 +48,7 @@ def _listed(value: Any) -> list[Any]:
 
 def _runs_of(source: Any) -> list[Any]:
     """One system's predictions: one for each seed if it is a list, or a folder of `seed-N` folders."""
-    if isinstance(source, list | tuple) and source and not all(isinstance(own, int | float) for own in source):
+    if isinstance(source, list | tuple) and source and not all(isinstance(value, int | float) for value in source):
         return list(source)
     if not _is_path(source):
         return [source]
@@ -94,12 +94,18 @@ def _memorised(
         d for source in train for d in repeats.read_unlabelled(source, "train", keep_blank_lines=keep_blank_lines)
     ]
     units = {name: [text for document in documents.values() for text in document] for name, documents in texts.items()}
-    known = repeats.seen_in((d for _, d in training), (t for own in units.values() for t in own)) if train else set()
+    known = (
+        repeats.seen_in((d for _, d in training), (t for texts in units.values() for t in texts)) if train else set()
+    )
     masks = {}
     for name, documents in texts.items():
-        own = [d for level, d in training if level == name] or [d for _, d in training]
-        masks[name] = repeats.fresh_pairs(documents, {p for d in own for p in pairwise(d)} if train else None, known)
-    return masks, {name: {"seen": sum(text in known for text in own), "total": len(own)} for name, own in units.items()}
+        of_level = [d for level, d in training if level == name] or [d for _, d in training]
+        masks[name] = repeats.fresh_pairs(
+            documents, {p for d in of_level for p in pairwise(d)} if train else None, known
+        )
+    return masks, {
+        name: {"seen": sum(text in known for text in texts), "total": len(texts)} for name, texts in units.items()
+    }
 
 
 @checked
@@ -167,7 +173,8 @@ def evaluate(
     if year is not None and year not in EDITIONS:
         raise UsageError(f"There is no edition of {year}. Choose from: {', '.join(map(str, EDITIONS))}.")
 
-    levels, has_texts = list[LevelItems](), False
+    levels = list[LevelItems]()
+    has_texts = False
     if _is_path(truth):
         with open_source(truth) as entries:
             has_texts = any(PROBLEM.problem(entry.name) for entry in entries)
@@ -200,8 +207,8 @@ def evaluate(
     if train:
         result["overlap"] = overlap
     if rows:
-        for own, system in zip(result.get("systems", [result]), systems.values(), strict=True):
-            own["column"] = rows.columns[system.runs[0]]
+        for figures_of_system, system in zip(result.get("systems", [result]), systems.values(), strict=True):
+            figures_of_system["column"] = rows.columns[system.runs[0]]
     if output is not None:
         # 2023 has one key, so it can hold only one level.
         edition = (year or levels[0].year) if len(levels) == 1 else None

@@ -119,7 +119,9 @@ def figures(
     }
     if measure is PEARSON:
         (rows,) = scored
-        result["baseline_mse"] = {name: mean_squared_error(rows.truth, own) for name, own in rows.baselines.items()}
+        result["baseline_mse"] = {
+            name: mean_squared_error(rows.truth, guesses) for name, guesses in rows.baselines.items()
+        }
     result["coverage"] = {items.name: {"scored": len(items.truth), "total": items.total} for items in levels}
     result["signature"] = f"{signature}|seed:{seed}|spanscore:{__version__}"
     return result

@@ -39,9 +39,11 @@ def _run_scores(measure: Measure, system: System) -> Floats:
 
 def _resampled_scores(measure: Measure, system: System, seed: int, resamples: int) -> Floats:
     """The system's score on each resample of the units, or NaN. Systems on the same data get the same resamples."""
-    generator, levels = np.random.default_rng(seed), []
+    generator = np.random.default_rng(seed)
+    levels = []
     for sums in system:
-        units, scores = sums.shape[1], []
+        units = sums.shape[1]
+        scores = []
         for shape in _chunks(resamples, units):
             drawn = generator.integers(units, size=shape) + units * np.arange(shape[0])[:, None]
             counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(shape)
@@ -102,7 +104,8 @@ def paired_p(measure: Measure, first: System, second: System, seed: int, swaps: 
         a, b = (_resampled_scores(measure, system, seed, RESAMPLES) for system in (first, second))
         gaps = _defined(a - b)
         return None if gaps is None else _p_over_seeds(observed, float(gaps.var()), runs)
-    generator, levels = np.random.default_rng(seed), []
+    generator = np.random.default_rng(seed)
+    levels = []
     for (ours,), (theirs,) in zip(first, second, strict=True):
         level = []
         for shape in _chunks(swaps, len(ours)):
@@ -117,10 +120,10 @@ def paired_p(measure: Measure, first: System, second: System, seed: int, swaps: 
 def _p_over_seeds(gap: float, of_data: float, runs: Sequence[Floats]) -> float:
     from scipy.stats import t
 
-    several = [own for own in runs if len(own) > 1]
+    several = [seeds for seeds in runs if len(seeds) > 1]
     # A system with one run is taken to vary with its seed as much as the other one does.
     inflation = 0 if len(several) == 2 else 1
-    of_seeds = [(own.var(ddof=1) * (1 / len(own) + inflation), len(own) - 1) for own in several]
+    of_seeds = [(seeds.var(ddof=1) * (1 / len(seeds) + inflation), len(seeds) - 1) for seeds in several]
     error, freedom = _combined_error(of_data, of_seeds)
     if gap < 1e-12:
         return 1.0

@@ -203,7 +203,8 @@ def _of_values(
     optional: Sequence[str],
 ) -> Table:
     """A table from typed cells. Each of `rows` is its label and its values."""
-    names, used = [str(name).strip().lower() for name in columns], {*required, *optional}
+    names = [str(name).strip().lower() for name in columns]
+    used = {*required, *optional}
     if lacking := [name for name in required if name not in names]:
         raise SpanscoreError(f"{where} has no column {', '.join(lacking)}, only {', '.join(names) or 'none'}.")
     _require_once(names, [*required, *optional], where)
@@ -255,11 +256,13 @@ def _rows(
     lines: Sequence[str], where: str, start: int, delimiter: str, top: list[str]
 ) -> Iterator[tuple[str, dict[str, str]]]:
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    header, line = _names(top), start + 1
+    header = _names(top)
+    line = start + 1
     columns = distinct_names(header)
     try:
         for cells in reader:
-            last, place = start + reader.line_num, f"{where}, line {line}"
+            last = start + reader.line_num
+            place = f"{where}, line {line}"
             # A cell may span lines, but not so that the first and the last are each a whole row.
             if last > line and all(lines[n - 1].count(delimiter) >= max(len(header) - 1, 1) for n in (line, last)):
                 raise SpanscoreError(
@@ -289,7 +292,8 @@ def from_text(cell: str) -> str:
 
 def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """The CSV of a table, with line feeds."""
-    text, lines = io.StringIO(), []
+    text = io.StringIO()
+    lines = []
     # The writer quotes a carriage return only if its own lines end in one.
     writer = csv.writer(text, lineterminator="\r\n")
     for row in (header, *rows):

@@ -47,8 +47,10 @@ def _stacker_checks(audited: Audited[Model, Split], whole: WholeModel, name: str
 def _stacker_score_checks(audited: Audited[Model, Split], whole: WholeModel) -> Iterator[Check]:
     from pan24.stacker.training import inherited_stacker, mean_of, mix
 
-    model, record = audited.model, whole.stacker
-    cascade, recipe = model.stacker_of(whole), model.recipe_of(whole)
+    model = audited.model
+    record = whole.stacker
+    cascade = model.stacker_of(whole)
+    recipe = model.recipe_of(whole)
     if not (cascade and record and audited.data):
         return
     inherited = inherited_stacker(audited.ancestors.get("parent"), recipe)

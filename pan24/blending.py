@@ -46,7 +46,9 @@ def read_predictions(path: StrPath, level: str | None) -> Probabilities:
 
 
 def file_column(path: StrPath, items: Items, level: str | None) -> Column:
-    predictions, scores, thresholds = read_predictions(path, level), list[float](), list[float]()
+    predictions = read_predictions(path, level)
+    scores = list[float]()
+    thresholds = list[float]()
     for document in items.source:
         wanted = len(document.changes)
         found = predictions.get((document.level, document.problem), Prediction([np.nan] * wanted, THRESHOLD))
@@ -68,7 +70,8 @@ def write_blend(
     target: Path,
 ) -> None:
     """Write a table or solutions, for the problems in `source` or else for all that `files` name."""
-    as_table, problems = names_a_table(target), None
+    as_table = names_a_table(target)
+    problems = None
     if source is None:
         # Only the number of each document's lines is known, and needed.
         named = [pair for file in files for pair in read_predictions(file, flags.level).items()]

@@ -261,7 +261,8 @@ def tira(
         return
     if source or split or level:
         raise click.UsageError("-i, --split and --level are for --rehearse.")
-    described, engine = described.of(**edition), submission.working_engine()
+    described = described.of(**edition)
+    engine = submission.working_engine()
     needs = submission.needs(checkout, model, engine, year, trust_code=trust_code)
     for need in needs:
         cli.echo(f"# {need.name}: {f'NOT READY. {need.fault}' if need.fault else 'ok'}".replace("\n", "\n#"))

@@ -46,7 +46,8 @@ __all__ = [
 log = logging.getLogger(__name__)
 
 # The rate of false alarms that all shipped models keep to by default, and the language that they know.
-_FALSE_ALARMS, _LANGUAGES = 0.05, ["en"]
+_FALSE_ALARMS = 0.05
+_LANGUAGES = ["en"]
 
 
 def is_detector(model: StrPath) -> bool:
@@ -76,7 +77,8 @@ def method_of(model: OpenModel[Recipe], unit: str, false_alarms: float | None, j
     if shipped and unit == model.recipe.unit == "paragraph":
         return DetectorModel.default(model.runtime).method(unit, false_alarms)
     model.load()
-    name, languages = shipped or str(model.folder), _LANGUAGES if shipped else None
+    name = shipped or str(model.folder)
+    languages = _LANGUAGES if shipped else None
     if not (calibrations := [judge.calibration for judge in judges if judge.calibration]):
         if false_alarms:
             raise UsageError(f"{model.folder} was trained without `calibrate`, so it cannot keep to --false-alarms.")

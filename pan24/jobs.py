@@ -71,8 +71,10 @@ class LevelJob(Job[Recipe]):
         """The teacher's further documents that are of this member's level, and that it does not hold out."""
         if self.teacher is None:
             return []
-        served, given = self.spec.level, self.teacher.unlabelled
-        held_out, units = Seen.of(self.held_out_units()), document_units(texts for _, texts in given)
+        served = self.spec.level
+        given = self.teacher.unlabelled
+        held_out = Seen.of(self.held_out_units())
+        units = document_units(texts for _, texts in given)
         return [
             (level or served, texts)
             for (level, texts), unit in zip(given, units, strict=True)

@@ -114,7 +114,8 @@ class Model(Ensemble[Recipe], DocumentScorer, Finder):
         with overall_progress("Scoring", partial(work_of_model, self, documents, levels, stacker=stacker)):
             answers = [self._model_answer(model, documents, levels, stacked=stacker) for model in self.manifest.models]
         each_probabilities, each_thresholds = zip(*answers, *of_systems, strict=True)
-        shares, sizes = self._shares(levels), [len(lines) - 1 for lines in documents]
+        shares = self._shares(levels)
+        sizes = [len(lines) - 1 for lines in documents]
         # A document that a system has failed on is NaN, and gets no change.
         probabilities = np.nan_to_num((shares.repeat(sizes, axis=1) * each_probabilities).sum(0))
         if self.manifest.thresholds:
@@ -134,7 +135,8 @@ class Model(Ensemble[Recipe], DocumentScorer, Finder):
     def member_scores(self, members: Sequence[Member], documents: Documents, levels: Levels) -> Floats:
         """For each boundary, the weighted mean of those of one model's `members` that serve its document's level."""
         self._require_served(members, levels)
-        served, scores = served_by(members, levels), {}
+        served = served_by(members, levels)
+        scores = {}
         layouts: dict[tuple[str, int], Layout] = {}
         for member, network in self.networks([member for member in members if member.name in served]):
             # A member and its specialists read different documents, so what they cut off adds up.
@@ -142,7 +144,8 @@ class Model(Ensemble[Recipe], DocumentScorer, Finder):
             layout = layout_of(network.tokenizer, self.recipe_of(member))
             layout.cut = layouts[key].cut if key in layouts else 0
             texts = [documents[place] for place in served[member.name]]
-            scores[member.name], layouts[key] = layout.score(network, texts, self.runtime.batch_tokens), layout
+            scores[member.name] = layout.score(network, texts, self.runtime.batch_tokens)
+            layouts[key] = layout
             del network
         for warning in dict.fromkeys(filter(None, (layout.cut_warning() for layout in layouts.values()))):
             log.log(logging.DEBUG if self.is_teaching else logging.WARNING, "%s", warning)

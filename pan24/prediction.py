@@ -142,7 +142,8 @@ def explain(
     A `problem-N.txt` is read line by line, as `predict` reads it, and so is any file with `keep_blank_lines`.
     Any other is read as `detect` reads it.
     """
-    path, opened = Path(file), open_model(model, Runtime(device, trust_code=trust_code))
+    path = Path(file)
+    opened = open_model(model, Runtime(device, trust_code=trust_code))
     if path.is_dir() or is_archive(path):
         raise SpanscoreError(f"{path}: is a folder or an archive. Give one document.")
     require_writable_file(Path(output), [path], force=force)
@@ -150,7 +151,8 @@ def explain(
     with open_source(path) as entries:
         # A problem of PAN has a boundary after every line, whatever the line holds.
         if PROBLEM.problem(path.name) or keep_blank_lines:
-            paragraphs, left_out = reader.read(entries[0]), ""
+            paragraphs = reader.read(entries[0])
+            left_out = ""
         else:
             paragraphs, left_out = prose_of(entries[0], opened.unit)
             left_out = left_out and f" {left_out} --keep-blank-lines reads every line of a text file."
@@ -198,6 +200,7 @@ def detect(
         force: Allows `html` to replace a file that is not an earlier output.
         trust_code: Allows the code in a model folder to run.
     """
-    runtime, name = Runtime(device, trust_code=trust_code), model or ("sentences" if unit == "sentence" else None)
+    runtime = Runtime(device, trust_code=trust_code)
+    name = model or ("sentences" if unit == "sentence" else None)
     finder = DetectorModel.default(runtime) if name is None else open_model(name, runtime)
     return detect_in_files(source, finder, unit=unit, known=known, false_alarms=false_alarms, html=html, force=force)

@@ -48,7 +48,8 @@ def read_problems(
     source: StrPath, output: Path, *, split: str | None, level: str | None, keep_blank_lines: bool, keep_going: bool
 ) -> Problems:
     """Read the input, having made sure that its solutions can be written."""
-    problems, reader = Problems(), DocumentReader(keep_blank_lines)
+    problems = Problems()
+    reader = DocumentReader(keep_blank_lines)
     with open_source(source) as entries:
         for collection in find(entries, source, PROBLEM, split=split, level=level):
             require_writable_folder(collection.solution_path(output, "N").parent)
@@ -77,7 +78,8 @@ def _salvaged_lines(entry: Entry, *, keep_blank_lines: bool) -> int | None:
 def write_solutions(problems: Problems, answers: Iterable[Sequence[int]], output: Path) -> int:
     """Write every answer that there is, and only then raise for the documents that have none."""
     zeros = ([0] * boundaries(problem.paragraphs) for problem in problems.stand_ins)
-    written, faults = set(), list(problems.faults)
+    written = set()
+    faults = list(problems.faults)
     for folder in ("", *LEVELS):
         sweep(output / folder, SOLUTION.name("*"))
     for problem, changes in zip(problems.readable + problems.stand_ins, [*answers, *zeros], strict=True):
@@ -132,10 +134,8 @@ def baseline(
 
 def _misplaced(problems: Collection, solutions: Collection, output: Path) -> list[str]:
     """The organisers' evaluator reads `LEVEL/solution-problem-N.json` and looks nowhere else."""
-    folder, flat = (
-        solutions.folder,
-        not problems.nested or problems.year == 2023 or (not solutions.nested and bool(solutions.level)),
-    )
+    folder = solutions.folder
+    flat = not problems.nested or problems.year == 2023 or (not solutions.nested and bool(solutions.level))
     # An archive may wrap its folder in another.
     folder = folder[1:] if is_archive(output) and folder and folder[0] not in LEVELS else folder
     fits = (flat and not folder) or (len(folder) == 1 and folder[0] == solutions.level)
@@ -159,19 +159,23 @@ def verify(
 
     The arguments are those of `predict`. Returns the number of problems, or raises an error that lists the faults.
     """
-    reader, faults = DocumentReader(keep_blank_lines), []
+    reader = DocumentReader(keep_blank_lines)
+    faults = []
     with open_source(source) as inputs, open_source(output) as outputs:
         problems = find(inputs, source, PROBLEM, split=split, level=level)
         solutions = find(outputs, output, SOLUTION, split=split, level=level)
         levels = {collection.level for collection in survey(inputs, source, PROBLEM)}
         paired = [partner(collection, problems, solutions) for collection in problems]
-        for own in survey(outputs, output, SOLUTION):
+        for written in survey(outputs, output, SOLUTION):
             # With --level, the solutions of the input's other levels are not this check's business.
-            if own.files not in paired and not (level and own.level in levels - {level}):
-                faults += [f"{entry.where}: has no problem in {source}." for entry in own.files.values()]
+            if written.files not in paired and not (level and written.level in levels - {level}):
+                faults += [f"{entry.where}: has no problem in {source}." for entry in written.files.values()]
         for collection, answers in zip(problems, paired, strict=True):
             faults += [
-                f for own in solutions if own.files is answers for f in _misplaced(collection, own, Path(output))
+                f
+                for written in solutions
+                if written.files is answers
+                for f in _misplaced(collection, written, Path(output))
             ]
             faults += [
                 f"{e.where}: has no problem in {source}." for n, e in answers.items() if n not in collection.files

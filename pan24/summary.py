@@ -16,10 +16,12 @@ from spanscore.training.stages import Training
 
 def score_before(parent: Model, split: Split) -> dict[str, Any] | None:
     """What the `parent` scores on the held-out documents that it has not seen, or None if it lacks their levels."""
-    held_out, trained = split.all_held_out, {member.level for member in parent.manifest.all_members}
+    held_out = split.all_held_out
+    trained = {member.level for member in parent.manifest.all_members}
     if not held_out or (None not in trained and not trained.issuperset(split.held_out)):
         return None
-    seen, score = parent.seen(), None
+    seen = parent.seen()
+    score = None
     if scored := unseen(held_out, seen):
         found = parent.predictions(
             [document.paragraphs for document in scored], [document.level for document in scored]
@@ -29,7 +31,8 @@ def score_before(parent: Model, split: Split) -> dict[str, Any] | None:
 
 
 def summarise(training: Training[Recipe, Split], manifest: Manifest) -> None:
-    options, before = training.options, manifest.scores.get("before")
+    options = training.options
+    before = manifest.scores.get("before")
     if before is None and options.parent:
         before = score_before(Model(options.parent, Runtime(options.device)), training.data)
     manifest.scores = {"before": before} if before else {}

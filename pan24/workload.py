@@ -10,7 +10,8 @@ from spanscore.systems.ensemble import Ensemble, served_by
 
 
 def work_of_members(model: Ensemble[Recipe], members: Sequence[Member], documents: Documents, levels: Levels) -> int:
-    work, served = 0, served_by(members, levels)
+    work = 0
+    served = served_by(members, levels)
     for member in (member for member in members if member.name in served):
         tokenizer, cost = model.tokenizer_and_cost(member)
         layout = layout_of(tokenizer, model.recipe_of(member))

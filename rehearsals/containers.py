@@ -20,10 +20,10 @@ def _context(folder: Path, models: dict[str, str]) -> dict[str, str]:
         if (ROOT / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(ROOT / name, folder / name)
-    own = {target: model for target, model in models.items() if Path(model).is_dir()}
-    for target, model in own.items():
+    folders = {target: model for target, model in models.items() if Path(model).is_dir()}
+    for target, model in folders.items():
         shutil.copytree(model, folder / MODELS / target)
-    return models | {target: f"{MODELS}/{target}" for target in own}
+    return models | {target: f"{MODELS}/{target}" for target in folders}
 
 
 @click.command(cls=cli.Command, context_settings=cli.SETTINGS)

@@ -24,7 +24,8 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
             return validating()(*arguments, **keywords)
         except ValidationError as error:
             fault = error.errors()[0]
-            place, code = fault["loc"][0], function.__code__
+            place = fault["loc"][0]
+            code = function.__code__
             name = code.co_varnames[place] if isinstance(place, int) and place < code.co_argcount else place
             wanted = "give a path, as text or a Path" if "PathLike" in str(error) else fault["msg"].lower()
             given = "" if fault["type"].startswith("missing") else f" is {fault['input']!r:.80}"

@@ -69,7 +69,8 @@ class Settings(BaseModel):
 
     def shown(self) -> Table:
         """The keys that matter to this recipe. Read as a recipe file, they give it again."""
-        fields, idle = type(self).model_fields, self.idle_keys()
+        fields = type(self).model_fields
+        idle = self.idle_keys()
         return {
             key: value
             for key, value in self.stored().items()

@@ -17,7 +17,8 @@ Rescored = Mapping[str, Mapping[int, float]]
 
 
 def member_checks(audited: Audited[Model, Dataset], member: Member, r: float | None) -> Iterator[Check]:
-    model, job = audited.model, audited.jobs[member.name]
+    model = audited.model
+    job = audited.jobs[member.name]
     assert isinstance(job, FoldJob)
     if member.fold is not None and model.manifest.recipe:
         yield compare(f"{member.name}: score in the summary", model.manifest.scores["folds"][member.name], r)
@@ -31,7 +32,9 @@ def member_checks(audited: Audited[Model, Dataset], member: Member, r: float | N
 
 
 def model_checks(audited: Audited[Model, Dataset]) -> Iterator[Check]:
-    model, manifest, data = audited.model, audited.model.manifest, audited.data
+    model = audited.model
+    manifest = audited.model.manifest
+    data = audited.data
     if data is None:
         return
     yield from _fold_checks(model, data)
@@ -61,7 +64,8 @@ def _fold_checks(model: Model, data: Dataset) -> Iterator[Check]:
         )
     else:
         yield Check("anchors in two folds", "not checked", f"no {OOF}; the folds' hash covers the split by anchor")
-    trained, fold_of = {member.fold for member in model.manifest.all_members}, data.fold_of
+    trained = {member.fold for member in model.manifest.all_members}
+    fold_of = data.fold_of
     scored = [row.key for row in data.rows if fold_of[row.key.anchor] in trained]
     pairs = {(row.key.anchor, row.key.target) for row in data.rows}
     # Folds share no anchor, so a pair can only come back with its sides swapped.
@@ -70,7 +74,8 @@ def _fold_checks(model: Model, data: Dataset) -> Iterator[Check]:
 
 
 def _pooled_checks(model: Model, data: Dataset, rescored: Rescored) -> Iterator[Check]:
-    manifest, name = model.manifest, "CV score"
+    manifest = model.manifest
+    name = "CV score"
     found: dict[int, float] = {}
     if manifest.recipe:
         for fold, members in whole_folds(manifest.members, 1 + len(manifest.recipe.get("members", {}))).items():
@@ -83,7 +88,8 @@ def _pooled_checks(model: Model, data: Dataset, rescored: Rescored) -> Iterator[
                 yield compare(f"{group}: score of its members together", recorded, r_of(rows, means))
     elif "cv" in manifest.scores:
         # A blend's weights may have been fitted on models that it has since dropped.
-        name, found = f"{name}, from the blend's {OOF}", {row.row: row.score for row in read_out_of_fold(model.folder)}
+        name = f"{name}, from the blend's {OOF}"
+        found = {row.row: row.score for row in read_out_of_fold(model.folder)}
     if "cv" in manifest.scores:
         yield _cv_check(name, manifest.scores, data, found)
 

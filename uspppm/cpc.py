@@ -61,8 +61,8 @@ def read_titles(source: StrPath) -> dict[str, str]:
 
 def context_texts(context: str, titles: Mapping[str, str], layout: str) -> list[str]:
     """The class title, or the code where it has none. V2: section, class, then subclass titles."""
-    own = titles.get(context, context.lower())
+    of_class = titles.get(context, context.lower())
     if layout != "v2" or context not in titles:
-        return [own]
+        return [of_class]
     section = [titles[context[0]]] if context[0] in titles else []
-    return [*section, own, *(title for code, title in titles.items() if code[:-1] == context)]
+    return [*section, of_class, *(title for code, title in titles.items() if code[:-1] == context)]

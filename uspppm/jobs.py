@@ -144,7 +144,8 @@ class FoldJob(Job[Recipe]):
     @cached_property
     def _unlabelled(self) -> list[Key]:
         """The teacher's further rows, without the anchors that this member holds out."""
-        given, held_out = self.teacher.unlabelled if self.teacher else [], Seen.of(self.held_out_units())
+        given = self.teacher.unlabelled if self.teacher else []
+        held_out = Seen.of(self.held_out_units())
         usable = {anchor for anchor, unit in anchor_units(given).items() if not held_out.holds(unit)}
         return [key for key in given if key.anchor in usable]
 
@@ -167,7 +168,8 @@ class FoldJob(Job[Recipe]):
         return Layout(Items(keys, self.recipe), tokenizer, self.recipe, self.data.titles)
 
     def examples(self, tokenizer: Tokenizer, epoch: int) -> list[Example]:
-        rows, grades = self.training_rows, grades_of(self.training_rows)
+        rows = self.training_rows
+        grades = grades_of(self.training_rows)
         keys, scores = [row.key for row in rows], [row.score or 0 for row in rows]
         if self.teacher:
             keys, scores = soft_labels(self.teacher, rows, self._unlabelled, self.recipe, epoch)
@@ -209,7 +211,8 @@ class FoldJob(Job[Recipe]):
             log.warning("%s", warning)
         classes = sorted({row.key.context for row in self.data.rows})
         write_json(folder / CONTEXTS, {"classes": classes, "titles": self.data.titles})
-        scores, rows = self.predict(model, self.recipe.orders), self.scored_rows()
+        scores = self.predict(model, self.recipe.orders)
+        rows = self.scored_rows()
         if self.recipe.store_predictions and rows and self.spec.fold is not None:
             anchors = {anchor: number for number, anchor in enumerate(sorted(self.data.fold_of))}
             held_out = [
@@ -258,10 +261,13 @@ def ranking_pairs(rows: Sequence[Row], share: float, seed: int) -> tuple[list[Ke
     for number, (row, grade) in enumerate(zip(rows, grades_of(rows), strict=True)):
         if uniform(seed, "ranking", number) >= share:
             continue
-        key, label, kind = row.key, Label(row.score or 0, grade), derive(seed, "kind", number) % 4
+        key = row.key
+        label = Label(row.score or 0, grade)
+        kind = derive(seed, "kind", number) % 4
         if kind >= 2:
             pool = of_class[key.context] if kind == 3 else rows
-            key, label = key._replace(target=pool[derive(seed, "other", number) % len(pool)].key.target), Label(0.0)
+            key = key._replace(target=pool[derive(seed, "other", number) % len(pool)].key.target)
+            label = Label(0.0)
             if key[:2] in known or key.anchor == key.target:
                 continue
         keys.append(key._replace(context="") if derive(seed, "context", number) % 2 else key)

@@ -94,14 +94,15 @@ class Layout:
 
     def for_training(self, labels: Sequence[Label], seed: int) -> list[Example]:
         """One shuffle of every group, with some targets alone or in small groups if the recipe asks."""
-        recipe, examples = self.recipe, list[Example]()
+        recipe = self.recipe
+        examples = list[Example]()
         for group, items in self.items.groups.items():
-            own = derive(seed, *group)
-            order = shuffled(items, own)
-            lone = int(recipe.lone_share * len(order) + uniform(own, "lone"))
+            group_seed = derive(seed, *group)
+            order = shuffled(items, group_seed)
+            lone = int(recipe.lone_share * len(order) + uniform(group_seed, "lone"))
             size = recipe.max_targets
-            if uniform(own, "cut") < recipe.cut_share:
-                size = round(min(size, len(order)) ** uniform(own, "size"))
+            if uniform(group_seed, "cut") < recipe.cut_share:
+                size = round(min(size, len(order)) ** uniform(group_seed, "size"))
             examples += self._sequences(group, order[:lone], 1, labels)
             examples += self._sequences(group, order[lone:], size, labels)
         return examples
@@ -117,7 +118,8 @@ class Layout:
     def _sequences(
         self, group: Group, items: Sequence[int], size: int, labels: Sequence[Label] | None
     ) -> Iterator[Example]:
-        tokenizer, grouped = self.tokenizer, self.recipe.layout == "v3"
+        tokenizer = self.tokenizer
+        grouped = self.recipe.layout == "v3"
         head = tokenizer.prefix + self.ids[group[0]][: self.share] + tokenizer.separator
         first, *further = self.contexts[group[1]]
         context = first[: self.share]
@@ -126,7 +128,8 @@ class Layout:
 
         pieces = [piece for item in items for piece in self._pieces(item, room - len(mark))]
         for run in _pack(pieces, room, len(mark), size if grouped else 1):
-            ids, spans = list(head), []
+            ids = list(head)
+            spans = []
             for tokens, item in run:
                 # V1 and V2 read their score from the first token. So does a target with no tokens, from its mark.
                 start, end = (len(ids), len(ids) + max(len(tokens), 1)) if grouped else (0, 1)
@@ -157,7 +160,8 @@ def _pack(pieces: Sequence[Piece], room: int, gap: int, size: int) -> Iterator[l
     for piece in pieces:
         if run and (len(run) == even or used + len(piece[0]) + gap > room):
             yield run
-            run, used = [], 0
+            run = []
+            used = 0
         run.append(piece)
         used += len(piece[0]) + gap
     yield run

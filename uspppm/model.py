@@ -149,7 +149,8 @@ class Model(Ensemble[Recipe]):
     ) -> dict[str, Floats]:
         from spanscore.inference.prediction import score
 
-        scores, warnings = {}, list[str]()
+        scores = {}
+        warnings = list[str]()
         with overall_progress("Scoring", partial(self._work, members, keys, orders, alone=alone)):
             for member, network in self.networks(members):
                 layout = self._layout(member, network.tokenizer, keys)
@@ -167,7 +168,8 @@ class Model(Ensemble[Recipe]):
         return dict(read_json(self.folder / member.name / CONTEXTS)["titles"])
 
     def _layout(self, member: Member, tokenizer: Tokenizer, keys: Sequence[Key]) -> Layout:
-        recipe, titles = self.recipe_of(member), self.titles_of(member)
+        recipe = self.recipe_of(member)
+        titles = self.titles_of(member)
         if recipe.needs_context:
             require_contexts(keys, titles, str(self.folder))
         return Layout(Items(keys, recipe), tokenizer, recipe, titles)

@@ -48,7 +48,8 @@ def _submission_in(output: StrPath) -> Path:
 
 def submission_path(output: StrPath, inputs: Iterable[StrPath], *, force: bool) -> Path:
     """The file to write for `output`, checked against the call's `inputs`. A folder gets `submission.csv`."""
-    path, read = _submission_in(output), list[StrPath]()
+    path = _submission_in(output)
+    read = list[StrPath]()
     for source in inputs:
         # Of a folder, an old submission is an input only if it is the one table there.
         tables = [table for table in Path(source).rglob("*") if is_table_name(table.name)]
@@ -88,7 +89,8 @@ def predict(
     phrases = read_phrases(source, labelled=False)
     runtime = Runtime(device, batch_tokens, backend, precision, trust_code, keep_going, shared=True)
     rows = [replace(row, place=f"{phrases.where}, {row.place}") for row in phrases.rows]
-    path, seeds = _submission_in(output), seeds_of(model)
+    path = _submission_in(output)
+    seeds = seeds_of(model)
     paths = {name: submission_path(path.parent / name / path.name, [source], force=force) for name in seeds}
     for name, seed in seeds.items():
         scores = Model(seed, runtime).score_rows(rows, orders, alone=alone)
@@ -128,7 +130,8 @@ def rank(
     trust_code: bool = False,
 ) -> list[dict[str, Any]]:
     """`Model.rank` for a file of `targets`, with one phrase a line or a column `target`. The rest is as for `load`."""
-    opened, records = Model(model, Runtime(device, None, backend, precision, trust_code)), _read_targets(Path(targets))
+    opened = Model(model, Runtime(device, None, backend, precision, trust_code))
+    records = _read_targets(Path(targets))
     return opened.rank(anchor, records, top, context=context, shortlist=shortlist, first_stage=first_stage)
 
 

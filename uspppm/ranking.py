@@ -18,7 +18,8 @@ class FirstStage:
     def __init__(self, name: str, runtime: Runtime) -> None:
         from spanscore.inference.embedding import sentence_encoder
 
-        self.embedder, self.batch_tokens = sentence_encoder(name, _PHRASE_TOKENS, runtime), runtime.batch_tokens
+        self.embedder = sentence_encoder(name, _PHRASE_TOKENS, runtime)
+        self.batch_tokens = runtime.batch_tokens
         self._vectors: dict[str, NDArray[np.float32]] = {}
 
     def cosines(self, anchors: Sequence[str], candidates: Sequence[str]) -> NDArray[np.float32]:

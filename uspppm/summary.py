@@ -59,7 +59,9 @@ def score_before(parent: Model, data: Dataset, fold: int | None) -> float | None
 
 def summarise(training: Training[Recipe, Dataset], manifest: Manifest) -> None:
     """Set the scores of a `manifest` with any number of trained members, and write its out-of-fold predictions."""
-    folder, data, options = training.workspace.folder, training.data, training.options
+    folder = training.workspace.folder
+    data = training.data
+    options = training.options
     before = dict(manifest.scores.get("before", {}))
     if options.parent:
         parent = Model(options.parent, Runtime(options.device))

@@ -160,7 +160,8 @@ class Patents(Task[Model, Dataset]):
         write_submission(target, phrases, predict(blending.items_of(phrases)).scores)
 
     def export_settings(self, model: Model, member: Member) -> Mapping[str, Any]:
-        titles, layout = model.titles_of(member), model.recipe_of(member).layout
+        titles = model.titles_of(member)
+        layout = model.recipe_of(member).layout
         return {"contexts": {code: context_texts(code, titles, layout) for code in titles if len(code) == 3}}
 
 

@@ -83,13 +83,16 @@ def _clean(paragraphs: Sequence[str]) -> tuple[str, ...]:
 
 def _passages(source: Source) -> Iterator[Source]:
     sizes = [len(text.split()) for text in source.paragraphs]
-    count, start, words = max(1, round(sum(sizes) / _PASSAGE_WORDS)), 0, 0
+    count = max(1, round(sum(sizes) / _PASSAGE_WORDS))
+    start = 0
+    words = 0
     target = sum(sizes) / count
     for end, size in enumerate(sizes, 1):
         words += size
         if words >= target or end == len(sizes):
             yield replace(source, paragraphs=source.paragraphs[start:end])
-            start, words = end, 0
+            start = end
+            words = 0
 
 
 def _split_of(names: Sequence[str]) -> str | None:

@@ -189,7 +189,8 @@ def _from_pools(
             kind = _kind(shares, generator)
             stretches = pool.document(first, kind, level, generator)
         else:
-            kind, stretches = "reordered", reordered_document(pool.sources, vectors, level, generator)
+            kind = "reordered"
+            stretches = reordered_document(pool.sources, vectors, level, generator)
         if stretches:
             yield Composed(stretches, pool.sources[first].genre, kind, pool.sources[first].fold)
 

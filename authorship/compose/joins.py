@@ -90,7 +90,8 @@ def subjects_of(sources: Sequence[Source]) -> Any:
 def joined(first: Stretch, second: Stretch, generator: np.random.Generator) -> list[Stretch]:
     """The start of one text, and the other from the same place on."""
     place = generator.uniform(0.25, 0.75)
-    start, rest = first.lines[: _line_at(first.lines, place)], second.lines[_line_at(second.lines, place) :]
+    start = first.lines[: _line_at(first.lines, place)]
+    rest = second.lines[_line_at(second.lines, place) :]
     return [Stretch(first.source, start), Stretch(second.source, rest)]
 
 

@@ -55,15 +55,17 @@ def _order(
     nearest_own = np.where(same_author & ~np.eye(len(owners), dtype=bool), similarity, -1).max(axis=1)
     # What counts as very similar differs between documents, so that a model does not learn one exact threshold.
     very_similar = np.median(nearest_own) * generator.uniform(0.65, 0.95)
-    order, left = [int(generator.integers(len(owners)))], np.ones(len(owners), dtype=bool)
+    order = [int(generator.integers(len(owners)))]
+    left = np.ones(len(owners), dtype=bool)
     left[order[0]] = False
     while left.any():
-        row, own = similarity[order[-1]], left & same_author[order[-1]]
-        others = left & ~own
+        row = similarity[order[-1]]
+        by_the_author = left & same_author[order[-1]]
+        others = left & ~by_the_author
         if level == "hard":
             candidates = np.flatnonzero(left)[np.argsort(-row[left])[:2]]
-        elif own.any() and (level == "medium" or row[own].max() >= very_similar):
-            candidates = np.flatnonzero(own)[np.argsort(-row[own])[:1]]
+        elif by_the_author.any() and (level == "medium" or row[by_the_author].max() >= very_similar):
+            candidates = np.flatnonzero(by_the_author)[np.argsort(-row[by_the_author])[:1]]
         elif level == "medium":
             candidates = np.flatnonzero(others)
         elif others.any():

@@ -43,11 +43,13 @@ def find_authors(
 ) -> list[dict[str, Any]]:
     """A result for each of `texts`, which come with their `blocks_of`."""
     results = [_without_a_verdict(text, unit, method) for text, _ in texts]
-    readable = [n for n, own in enumerate(results) if own["language"] and own["verdict"] != OTHER_LANGUAGE]
+    readable = [n for n, result in enumerate(results) if result["language"] and result["verdict"] != OTHER_LANGUAGE]
     judged = [number for number in readable if len(texts[number][1]) > 1]
     findings = dict(zip(judged, method.find([[block.text for block in texts[n][1]] for n in judged]), strict=True))
     for number in readable:
-        result, blocks, found = results[number], texts[number][1], findings.get(number)
+        result = results[number]
+        blocks = texts[number][1]
+        found = findings.get(number)
         if found:
             result |= _verdict(blocks, found) | {"missed": method.missed_share(result["words"]["read"])}
         if known:

@@ -45,27 +45,28 @@ def distances(score: Scorer, documents: Sequence[Sequence[Sequence[str]]]) -> li
         for j in range(len(d))
         for i in range(max(0, j - _LOOK_BACK), j - 1)
     }
-    stream = iter(score([pair for own in pairs.values() for pair in own]))
+    stream = iter(score([pair for samples in pairs.values() for pair in samples]))
     found: list[dict[tuple[int, int], float]] = [{} for _ in documents]
-    for (number, i, j), own in pairs.items():
-        found[number][i, j] = float(np.mean(list(islice(stream, len(own)))))
+    for (number, i, j), samples in pairs.items():
+        found[number][i, j] = float(np.mean(list(islice(stream, len(samples)))))
     return found
 
 
-def linked(segments: int, apart: dict[tuple[int, int], float], cut: float) -> list[int]:
-    """Each segment's author, from 1: the nearest earlier one if that is nearer than `cut`, and never the last one."""
-    authors, highest = list[int](), 0
+def linked(segments: int, apart: dict[tuple[int, int], float], threshold: float) -> list[int]:
+    """Each segment's author, from 1: the nearest earlier one within `threshold`, but never the last one."""
+    authors = list[int]()
+    highest = 0
     for j in range(segments):
         earlier = range(max(0, j - _LOOK_BACK), j - 1)
         near = [(apart[i, j], authors[i]) for i in earlier if authors[i] != authors[-1]]
-        authors.append(min(near)[1] if near and min(near)[0] < cut else highest + 1)
+        authors.append(min(near)[1] if near and min(near)[0] < threshold else highest + 1)
         highest = max(highest, authors[-1])
     return authors
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """`one_author` has the scores of boundaries within one author's text, in order. `link` is the cut of `linked`.
+    """`one_author` has the sorted scores of boundaries within one author's text. `link` is the threshold of `linked`.
 
     `stacked` says that the scores are the stacker's, not the members'. `languages` are those of the training data.
     """
@@ -93,13 +94,13 @@ class Calibration:
         counted = counted[:: max(1, len(counted) // _LINKING_DOCUMENTS)]
         found = each(score, [document.paragraphs for document in counted])
         segments = [
-            runs(d.paragraphs, changes_from(own, partial.p_values(own), false_alarms))
-            for d, own in zip(counted, found, strict=True)
+            runs(d.paragraphs, changes_from(of_document, partial.p_values(of_document), false_alarms))
+            for d, of_document in zip(counted, found, strict=True)
         ]
         cases = list(zip(counted, segments, distances(score, segments), strict=True))
 
-        def error(cut: float) -> int:
-            return sum(abs(max(linked(len(own), apart, cut)) - (d.authors or 0)) for d, own, apart in cases)
+        def error(threshold: float) -> int:
+            return sum(abs(max(linked(len(parts), apart, threshold)) - (d.authors or 0)) for d, parts, apart in cases)
 
         return cls(
             kept, false_alarms, min(sorted((n / 20 for n in range(1, 20)), key=lambda c: abs(c - THRESHOLD)), key=error)
@@ -152,7 +153,9 @@ class CalibrationStage(Stage):
         self.judge = judge
 
     def run(self) -> None:
-        workspace, split, (score, seen) = self.training.workspace, self.training.data, self.judge()
+        workspace = self.training.workspace
+        split = self.training.data
+        score, seen = self.judge()
         # The model knows seen documents by heart, and so would seem to raise fewer false alarms than it does.
         held_out = unseen(split.all_held_out, seen) or split.all_held_out
         calibration = Calibration.fit(held_out, split.all_training, score, self.training.recipe.false_alarms)

@@ -32,7 +32,8 @@ Difference = tuple[float, str, float, float]
 
 
 def _rate(name: str, counts: Sequence[int], words: Sequence[int]) -> Difference:
-    total, share = sum(counts), words[0] / sum(words)
+    total = sum(counts)
+    share = words[0] / sum(words)
     deviation = abs(counts[0] - total * share) / math.sqrt(total * share * (1 - share) + 0.5)
     return deviation, f"{name} in 1,000 words", 1000 * counts[0] / words[0], 1000 * counts[1] / words[1]
 
@@ -49,12 +50,16 @@ def _differences(sides: Sequence[Sequence[str]]) -> Iterator[Difference]:
     if not all(words):
         return
     sizes, counts = list(map(len, words)), list(map(Counter, words))
-    sentences = [[len(own.split()) for line in side for own in _SENTENCE_END.split(line) if own] for side in sides]
+    sentences = [
+        [len(sentence.split()) for line in side for sentence in _SENTENCE_END.split(line) if sentence] for side in sides
+    ]
     yield _mean("words in a sentence", *sentences)
-    yield _mean("letters in a word", *([len(word) for word in own] for own in words))
+    yield _mean("letters in a word", *([len(word) for word in side_words] for side_words in words))
     for name, pattern in _MARKS.items():
         yield _rate(name, [len(re.findall(pattern, text)) for text in texts], sizes)
-    rates = (_rate(f"\u201c{word}\u201d", [own[word] for own in counts], sizes) for word in counts[0] + counts[1])
+    rates = (
+        _rate(f"\u201c{word}\u201d", [counter[word] for counter in counts], sizes) for word in counts[0] + counts[1]
+    )
     yield from sorted(rates, reverse=True)[:_SHOWN_WORDS]
 
 

@@ -55,7 +55,9 @@ class KnownWriting:
     def compare(self, blocks: Sequence[Block], changes: Sequence[int]) -> dict[str, Any]:
         """The JSON's `known`, for a text of `blocks` with `changes` of author."""
         lines = [block.text for block in blocks]
-        known, detector, rate = _without_shared(self.lines, lines), self.method.detector, self.method.false_alarms
+        known = _without_shared(self.lines, lines)
+        detector = self.method.detector
+        rate = self.method.false_alarms
         words = words_in(known)
         sizes = {
             "words": words,

@@ -73,11 +73,15 @@ class Neighbours(Method):
         calibrations = [judge.calibration for judge in self.judges if judge.calibration]
         found, segments = [], []
         by_document = zip(*(each(judge.score, documents) for judge in self.judges), strict=True)
-        for lines, own in zip(documents, by_document, strict=True):
-            scores, of_text, of_places = mean(own), None, None
+        for lines, by_judge in zip(documents, by_document, strict=True):
+            scores = mean(by_judge)
+            of_text = None
+            of_places = None
             changes = [int(value > THRESHOLD) for value in scores]
             if self.false_alarms is not None:
-                p = mean([calibration.p_values(values) for calibration, values in zip(calibrations, own, strict=True)])
+                p = mean(
+                    [calibration.p_values(values) for calibration, values in zip(calibrations, by_judge, strict=True)]
+                )
                 changes = changes_from(scores, p, self.false_alarms)
                 of_text = float(simes(p).min())
                 of_places = np.minimum(p * len(p), 1)
@@ -86,5 +90,6 @@ class Neighbours(Method):
         link = mean([calibration.link for calibration in calibrations]) if calibrations else THRESHOLD
         apart = distances(lambda pairs: mean([judge.score(pairs) for judge in self.judges]), segments)
         return [
-            own._replace(authors=linked(len(own.changes) + 1, far, link)) for own, far in zip(found, apart, strict=True)
+            findings._replace(authors=linked(len(findings.changes) + 1, far, link))
+            for findings, far in zip(found, apart, strict=True)
         ]

@@ -24,7 +24,7 @@ _KNOWN_SIZES, _QUESTIONED_SIZES = (300, KNOWN_TOKENS), (100, 2000)
 
 
 @dataclass
-class Text:
+class TrainingText:
     """A training document. `rows` are its paragraphs' places in the corpus's counts, and `changes` its boundaries'."""
 
     rows: NDArray[np.intp]
@@ -70,7 +70,8 @@ def group_of(document: Document) -> str:
 
 def first_of_each(groups: Sequence[str], count: int) -> list[int]:
     """The places of the first `count` in each of the `groups`."""
-    taken, places = Counter[str](), []
+    taken = Counter[str]()
+    places = []
     for place, group in enumerate(groups):
         taken[group] += 1
         if taken[group] <= count:
@@ -95,7 +96,8 @@ class Corpus:
         is_by_genre = folds_of_genres and len(genres) >= FOLDS
         self._genre_folds = {genre: number % FOLDS for number, genre in enumerate(genres)} if is_by_genre else {}
         genre_of = {line: genre for lines, _, genre, *_ in described for line in lines}
-        paragraphs, sizes = list(genre_of), Counter(genre_of.values())
+        paragraphs = list(genre_of)
+        sizes = Counter(genre_of.values())
         order = np.random.default_rng(derive(seed, "vocabulary")).permutation(len(paragraphs))
         self.sample = [paragraphs[place] for place in order[:_VOCABULARY_PARAGRAPHS]]
         self.vocabulary = Vocabulary.fit(self.sample, np.array([1 / sizes[genre_of[line]] for line in self.sample]))
@@ -104,11 +106,12 @@ class Corpus:
         self._row_of = {line: row for row, line in enumerate(paragraphs)}
         self.texts = []
         for lines, changes, genre, fold, document in described:
-            rows, words = np.array([self._row_of[line] for line in lines]), sum(len(line.split()) for line in lines)
+            rows = np.array([self._row_of[line] for line in lines])
+            words = sum(len(line.split()) for line in lines)
             boundaries = tuple(np.flatnonzero(changes).tolist())
             fold = self._genre_folds.get(genre, fold)
             self.texts.append(
-                Text(rows, boundaries, genre, fold, words, hypotheses_of(self.counts.sizes[rows]), document)
+                TrainingText(rows, boundaries, genre, fold, words, hypotheses_of(self.counts.sizes[rows]), document)
             )
 
     def lines_of(self, rows: Iterable[int]) -> list[str]:
@@ -117,7 +120,8 @@ class Corpus:
     def within_cases(self, generator: np.random.Generator) -> Iterator[Case]:
         """From each text, the comparisons across its true changes or, if it has one author, some at random."""
         for text in self.texts:
-            hypotheses, count = text.hypotheses, text.hypotheses.boundaries
+            hypotheses = text.hypotheses
+            count = text.hypotheses.boundaries
             if text.changes:
                 places = [text.changes[0]]
                 if text.changes in (changes := hypotheses.changes()):
@@ -138,7 +142,7 @@ class Corpus:
         works: dict[tuple[str, int], dict[str, dict[str, list[int]]]] = defaultdict(lambda: defaultdict(dict))
         seen = set()
         # Whole texts first, so that a work's paragraphs stand in their order.
-        for document in sorted(self.documents, key=lambda own: sum(own.changes)):
+        for document in sorted(self.documents, key=lambda candidate: sum(candidate.changes)):
             lines = iter(document.paragraphs)
             for source in document.origin["sources"] if document.origin else ():
                 rows = [self._row_of[line] for _, line in zip(range(source["lines"]), lines, strict=False)]
@@ -161,9 +165,9 @@ class Corpus:
             choices[genre] += [
                 (fold, authors, name) for name, works in authors.items() if len(works) > 1 and len(authors) > 1
             ]
-        for genre, own in choices.items():
-            for place in generator.integers(len(own), size=count) if own else ():
-                fold, authors, name = own[place]
+        for genre, candidates in choices.items():
+            for place in generator.integers(len(candidates), size=count) if candidates else ():
+                fold, authors, name = candidates[place]
                 works = [list(authors[name].values())[n] for n in generator.permutation(len(authors[name]))[:12]]
                 others = list(authors[str(generator.choice([other for other in authors if other != name]))].values())
                 known_size, size = (

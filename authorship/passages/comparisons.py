@@ -23,19 +23,21 @@ class Comparison(NamedTuple):
 
 def membership(comparisons: Sequence[Comparison]) -> tuple[slice, Table, Table]:
     """The paragraphs that `comparisons` touch, and for either side a [comparisons, paragraphs] table of 0 and 1."""
-    ranges = [own for comparison in comparisons for side in comparison for own in side if own]
-    start, stop = min(own.start for own in ranges), max(own.stop for own in ranges)
+    ranges = [stretch for comparison in comparisons for side in comparison for stretch in side if stretch]
+    start = min(stretch.start for stretch in ranges)
+    stop = max(stretch.stop for stretch in ranges)
     sides = np.zeros((2, len(comparisons), stop - start), dtype=np.float32)
     for row, comparison in enumerate(comparisons):
         for table, side in zip(sides, comparison, strict=True):
-            for own in filter(None, side):
-                table[row, own.start - start : own.stop - start] = 1
+            for stretch in filter(None, side):
+                table[row, stretch.start - start : stretch.stop - start] = 1
     return slice(start, stop), sides[0], sides[1]
 
 
 def habit_measures(first: Table, second: Table, first_sizes: Table, second_sizes: Table) -> Table:
     """From two sides' counts of each habit: how unevenly they share it, and whether both or either have it."""
-    total, share = first + second, (first_sizes / (first_sizes + second_sizes))[:, None]
+    total = first + second
+    share = (first_sizes / (first_sizes + second_sizes))[:, None]
     # In standard deviations, had each use fallen on a side by chance. The root keeps one outlier from deciding.
     deviation = np.abs(first - total * share) / np.sqrt(total * (share * (1 - share)) + 0.1)
     measures = [np.sqrt(deviation + 1) - 1, np.minimum(np.minimum(first, second), 1), np.minimum(total, 1)]
@@ -61,8 +63,10 @@ def similarity_measures(counts: Counts, first: Table, second: Table) -> Table:
     """
     weights = np.sqrt(counts.sizes)
     a, b = first * weights, second * weights
-    pairs_across, own_a, own_b = a.sum(1) * b.sum(1), (a * a).sum(1), (b * b).sum(1)
-    pairs_a, pairs_b = a.sum(1) ** 2 - own_a, b.sum(1) ** 2 - own_b
+    pairs_across = a.sum(1) * b.sum(1)
+    size_a = (a * a).sum(1)
+    size_b = (b * b).sum(1)
+    pairs_a, pairs_b = a.sum(1) ** 2 - size_a, b.sum(1) ** 2 - size_b
     measures = []
     for vectors in counts.vectors:
         cosines = (vectors @ vectors.T).toarray()
@@ -77,7 +81,7 @@ def similarity_measures(counts: Counts, first: Table, second: Table) -> Table:
             (within_b + 10 * within) / (pairs_b + 10),
         ]
         logs = [np.log(mean.clip(min=0) + 0.002) for mean in means]
-        cosine = across / np.sqrt((within_a + own_a) * (within_b + own_b))
+        cosine = across / np.sqrt((within_a + size_a) * (within_b + size_b))
         gap = np.log(within.clip(min=0) + 0.002) - logs[0]
         # The mean cube stands for the most similar pairs, such as an introduction and its conclusion.
         cubes = cosines**3
@@ -90,14 +94,14 @@ def similarity_measures(counts: Counts, first: Table, second: Table) -> Table:
             logs[1] - logs[0],
             logs[2] - logs[0],
             gap,
-            gap * np.log(np.minimum(own_a, own_b) + 1),
+            gap * np.log(np.minimum(size_a, size_b) + 1),
             np.sqrt(cosine),
         ]
     measures += _trait_measures(counts, first, second)
     sizes = [
-        own_a,
-        own_b,
-        np.minimum(own_a, own_b),
+        size_a,
+        size_b,
+        np.minimum(size_a, size_b),
         first.sum(1),
         second.sum(1),
         np.minimum(first.sum(1), second.sum(1)),

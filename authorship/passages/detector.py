@@ -43,12 +43,12 @@ def measured(counts: Counts, comparisons: Sequence[Comparison]) -> Iterator[tupl
     for start in range(0, len(order), _COMPARISONS_AT_ONCE):
         places = order[start : start + _COMPARISONS_AT_ONCE]
         rows, first, second = membership([comparisons[place] for place in places])
-        own = counts.of(rows)
-        habits = own.habits.toarray()
+        touched = counts.of(rows)
+        habits = touched.habits.toarray()
         # Some builds of BLAS raise this flag on finite numbers.
         with np.errstate(invalid="ignore"):
-            of_habits = habit_measures(first @ habits, second @ habits, first @ own.sizes, second @ own.sizes)
-            of_similarity = similarity_measures(own, first, second)
+            of_habits = habit_measures(first @ habits, second @ habits, first @ touched.sizes, second @ touched.sizes)
+            of_similarity = similarity_measures(touched, first, second)
         yield places, of_similarity, of_habits
 
 
@@ -102,7 +102,9 @@ def logits_with_gains(
 def comparison_rows(hypotheses: Hypotheses) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The `changes` and `inserts` of `hypothesis_logits`, for one text."""
     count = hypotheses.boundaries
-    inserts = [(SCALES * count + place, own.start - 1, own.stop - 1) for place, own in enumerate(hypotheses.inserts)]
+    inserts = [
+        (SCALES * count + place, insert.start - 1, insert.stop - 1) for place, insert in enumerate(hypotheses.inserts)
+    ]
     return np.arange(SCALES * count).reshape(SCALES, count).T.copy(), np.array(inserts, dtype=np.intp).reshape(-1, 3)
 
 
@@ -140,9 +142,9 @@ class Evidence(NamedTuple):
 
     def by_boundary(self) -> Floats:
         """The same for a change at each boundary."""
-        totals = np.full(max(max(own) for own in self.changes) + 1, -np.inf)
+        totals = np.full(max(max(boundaries) for boundaries in self.changes) + 1, -np.inf)
         for end in (0, 1):
-            chosen = [place for place, own in enumerate(self.changes) if end < len(own)]
+            chosen = [place for place, boundaries in enumerate(self.changes) if end < len(boundaries)]
             np.logaddexp.at(
                 totals, np.array([self.changes[place][end] for place in chosen], dtype=np.intp), self.log_odds[chosen]
             )

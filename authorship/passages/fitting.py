@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from authorship.passages.cases import Case, Corpus, Text, first_of_each, group_of, kind_of
+from authorship.passages.cases import Case, Corpus, TrainingText, first_of_each, group_of, kind_of
 from authorship.passages.comparisons import Table
 from authorship.passages.detector import (
     KNOWN,
@@ -40,7 +40,7 @@ _FEWEST_SCORES, _KEPT_SCORES = 100, 1000
 _LENGTH_BANDS = (0, 300, 800)
 
 
-def _inputs(corpus: Corpus, text: Text, weights: dict[str, Table]) -> torch.Tensor:
+def _inputs(corpus: Corpus, text: TrainingText, weights: dict[str, Table]) -> torch.Tensor:
     """The `inputs` of `hypothesis_logits` for one text, in half precision, since all texts' are kept."""
     detector = Detector(corpus.vocabulary, weights, {}, {}, [])
     return torch.from_numpy(detector.inputs(WITHIN, corpus.counts.of(text.rows), text.hypotheses.comparisons)).half()
@@ -58,14 +58,17 @@ def _by_genre(scores: Floats, genres: NDArray[np.str_]) -> dict[str, list[float]
 
 def _by_length(scores: Floats, genres: NDArray[np.str_], short: NDArray[np.bool_]) -> dict[str, dict[str, list[float]]]:
     """`_by_genre` for longer and for `short` texts. A genre with few of either gives the scores of all its texts."""
-    of_any_length, groups = _by_genre(scores, genres), {}
+    of_any_length = _by_genre(scores, genres)
+    groups = {}
     for group, chosen in ((WITHIN, ~short), (SHORT, short)):
-        own = {name: scores[chosen & (genres == name)] for name in of_any_length}
-        groups[group] = of_any_length | {name: _kept(s) for name, s in own.items() if len(s) >= 2 * _FEWEST_SCORES}
+        by_genre = {name: scores[chosen & (genres == name)] for name in of_any_length}
+        groups[group] = of_any_length | {name: _kept(s) for name, s in by_genre.items() if len(s) >= 2 * _FEWEST_SCORES}
     return groups
 
 
-def _two_authors(detector: Detector, corpus: Corpus, texts: Sequence[Text], scores: Floats) -> dict[str, list[float]]:
+def _two_authors(
+    detector: Detector, corpus: Corpus, texts: Sequence[TrainingText], scores: Floats
+) -> dict[str, list[float]]:
     """The `two_authors` of `detector`, from the held-out `scores` of `texts`."""
     by_band = defaultdict(list)
     for text, score in zip(texts, scores, strict=True):
@@ -87,16 +90,18 @@ def _fit_known(detector: Detector, corpus: Corpus, recipe: DetectorRecipe) -> No
     if pairs is None or len(np.unique(pairs.folds)) < 2:
         return
     folds, weights = pair_models(KNOWN, pairs, recipe)
-    scores, chosen = np.zeros(len(cases)), list(range(len(cases)))
-    for fold, own in folds.items():
+    scores = np.zeros(len(cases))
+    chosen = list(range(len(cases)))
+    for fold, without in folds.items():
         rows = pairs.folds == fold
-        habit_scores = layer(own, f"{KNOWN}.habits", pairs.habits[rows].float().numpy())[:, 0]
-        scores[rows] = pair_logits(own, KNOWN, standardised(own, KNOWN, pairs.similarities[rows]), habit_scores)
+        habit_scores = layer(without, f"{KNOWN}.habits", pairs.habits[rows].float().numpy())[:, 0]
+        scores[rows] = pair_logits(without, KNOWN, standardised(without, KNOWN, pairs.similarities[rows]), habit_scores)
     if model := detector.language_model:
         chosen = first_of_each([case.genre for case in cases], recipe.read_known_cases)
         of_gains, scores = fit_known_gains(corpus, [cases[n] for n in chosen], scores[chosen], model)
         weights |= of_gains
-    two_authors, genres = pairs.two_authors[chosen], _calibration_groups(pairs.genres[chosen], recipe)
+    two_authors = pairs.two_authors[chosen]
+    genres = _calibration_groups(pairs.genres[chosen], recipe)
     detector.weights = {**detector.weights, **_as_stored(weights)}
     detector.one_author[KNOWN] = _by_genre(scores[~two_authors], genres[~two_authors])
     detector.unlike_known = _kept(np.log(detector.known_p_values(scores[two_authors])))
@@ -112,7 +117,8 @@ def _as_stored(weights: dict[str, Table]) -> dict[str, Table]:
 
 def _fit_comparisons(corpus: Corpus, recipe: DetectorRecipe) -> tuple[dict[str, Table], list[tuple[Table, Table]]]:
     """The weights that judge a text by its comparisons, and each text's held-out `hypothesis_logits`."""
-    texts, folds = corpus.texts, np.array([text.fold for text in corpus.texts])
+    texts = corpus.texts
+    folds = np.array([text.fold for text in corpus.texts])
     pairs: Any = Pairs.of(corpus.within_cases(np.random.default_rng(derive(recipe.seed, "within"))))
     by_fold, weights = pair_models(WITHIN, pairs, recipe)
     del pairs
@@ -121,10 +127,12 @@ def _fit_comparisons(corpus: Corpus, recipe: DetectorRecipe) -> tuple[dict[str, 
         for text in texts:
             inputs.append(_inputs(corpus, text, by_fold[text.fold]))
             progress.advance(len(text.rows))
-    batches, logits = TextBatches(texts, inputs), dict[int, tuple[Table, Table]]()
+    batches = TextBatches(texts, inputs)
+    logits = dict[int, tuple[Table, Table]]()
     with Progress("Fitting the detector", len(by_fold) + 1) as progress:
         for fold in by_fold:
-            held_out, without = np.flatnonzero(folds == fold), fit_texts(batches, np.flatnonzero(folds != fold), recipe)
+            held_out = np.flatnonzero(folds == fold)
+            without = fit_texts(batches, np.flatnonzero(folds != fold), recipe)
             logits |= zip(held_out.tolist(), text_logits(batches, without, held_out), strict=True)
             progress.advance()
         weights |= fit_texts(batches, np.arange(len(texts)), recipe)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from authorship.passages.cases import Corpus, KnownCase, Text
+from authorship.passages.cases import Corpus, KnownCase, TrainingText
 from authorship.passages.comparisons import Table
 from authorship.passages.detector import (
     FIRST_LOOKS,
@@ -38,11 +38,16 @@ def _scaling(name: str, measures: Table) -> dict[str, Table]:
 
 
 def _fit_network(
-    name: str, texts: Sequence[Text], logits: Sequence[Any], readings: Sequence[Readings], recipe: DetectorRecipe
+    name: str,
+    texts: Sequence[TrainingText],
+    logits: Sequence[Any],
+    readings: Sequence[Readings],
+    recipe: DetectorRecipe,
 ) -> tuple[dict[str, Table], list[Evidence]]:
     """The weights of the network `name`, and each text's evidence under weights that were fitted without its fold."""
     measures = [boundary_measures(reading) for reading in readings]
-    scaling, folds = _scaling(name, np.concatenate(measures)), np.array([text.fold for text in texts])
+    scaling = _scaling(name, np.concatenate(measures))
+    folds = np.array([text.fold for text in texts])
     inputs = [torch.from_numpy(standardised(scaling, name, table)) for table in measures]
     given = [(torch.from_numpy(changes), torch.from_numpy(inserts)) for changes, inserts in logits]
     ends = [torch.from_numpy(comparison_rows(text.hypotheses)[1][:, 1:]) for text in texts]
@@ -70,7 +75,7 @@ def _fit_network(
 
 
 def fit_gains(
-    corpus: Corpus, texts: Sequence[Text], logits: Sequence[Any], model: LanguageModel, recipe: DetectorRecipe
+    corpus: Corpus, texts: Sequence[TrainingText], logits: Sequence[Any], model: LanguageModel, recipe: DetectorRecipe
 ) -> tuple[dict[str, Table], Floats]:
     """The weights for `texts`, whose comparisons have the held-out `logits`, and each one's held-out score."""
     if len({text.fold for text in texts}) < 2:
@@ -96,7 +101,8 @@ def fit_known_gains(
             progress.advance()
     table = np.array(rows, dtype=np.float32)
     scaling = _scaling(KNOWN_GAINS, table)
-    measures, scores = standardised(scaling, KNOWN_GAINS, table), np.zeros(len(cases))
+    measures = standardised(scaling, KNOWN_GAINS, table)
+    scores = np.zeros(len(cases))
     labels, folds = np.array([case.two_authors for case in cases]), np.array([case.fold for case in cases])
     for fold in np.unique(folds):
         others = LogisticRegression().fit(measures[folds != fold], labels[folds != fold])

@@ -34,7 +34,9 @@ def _mean(values: Table) -> float:
 
 def gain_measures(gains: Table, ids: NDArray[np.intp], earlier: NDArray[np.intp]) -> list[float]:
     """The mean gain of several kinds of token. A token that stands in the `earlier` text gains by being copied."""
-    common, copied, clipped = ids < COMMON_TOKENS, np.isin(ids, earlier), gains.clip(-1, 1)
+    common = ids < COMMON_TOKENS
+    copied = np.isin(ids, earlier)
+    clipped = gains.clip(-1, 1)
     return [
         _mean(gains),
         _mean(clipped),
@@ -50,7 +52,8 @@ def _looks(readings: Readings, place: int) -> tuple[list[float], list[float]]:
     """The measures of the first look at a place, and of the rest of a long look, which are 0 if it had none."""
     start, end = readings.line_starts[[0, -1]]
     alone = readings.alone[place][: end - place]
-    gains, ids = readings.log_p[place:][: len(alone)] - alone, readings.ids[place:][: len(alone)]
+    gains = readings.log_p[place:][: len(alone)] - alone
+    ids = readings.ids[place:][: len(alone)]
     earlier = readings.ids[max(start, place - _WINDOWS[-1]) : place]
     first = gain_measures(gains[_OPENING:LOOK], ids[_OPENING:LOOK], earlier)
     rest = gain_measures(gains[LOOK:], ids[LOOK:], earlier)
@@ -63,7 +66,8 @@ def _cosine(first: Table, second: Table) -> float:
 
 def _shifts(readings: Readings, first: int, middle: int, last: int) -> list[float]:
     """How the stretches from `first` to `middle` differ from those between there and `last`."""
-    sides, edges = (slice(first, middle), slice(middle, last)), readings.starts[[first, middle, last]]
+    sides = (slice(first, middle), slice(middle, last))
+    edges = readings.starts[[first, middle, last]]
     sizes = np.diff(edges)
     certainty = np.sqrt(sizes.prod() / sizes.sum())
     log_p, entropy = (
@@ -108,12 +112,15 @@ def places_of(readings: Readings) -> NDArray[np.intp]:
 
 def boundary_measures(readings: Readings) -> Table:
     """[boundaries, PLACE_MEASURES]. All are NaN in a text that is too short to have a place."""
-    boundaries, nearest = readings.line_starts[1:-1], places_of(readings)
+    boundaries = readings.line_starts[1:-1]
+    nearest = places_of(readings)
     if not len(nearest):
         return np.full((len(boundaries), PLACE_MEASURES), np.nan, dtype=np.float32)
-    (places, rows), starts = np.unique(nearest, return_inverse=True), readings.starts
+    places, rows = np.unique(nearest, return_inverse=True)
+    starts = readings.starts
     start, end = readings.line_starts[[0, -1]]
-    lowest, highest = np.searchsorted(starts, start), np.searchsorted(starts, end, side="right") - 1
+    lowest = np.searchsorted(starts, start)
+    highest = np.searchsorted(starts, end, side="right") - 1
     first_looks, long_looks = map(np.array, zip(*(_looks(readings, place) for place in places.tolist()), strict=True))
     columns = [first_looks, _beside_the_rest(first_looks), long_looks]
     for window in _WINDOWS:

@@ -48,12 +48,16 @@ def fit_genres(
 ) -> Genres:
     """Learn the genres `names`, two or more, from texts with these `profiles`, `tokens`, `genres` and `folds`."""
     means = np.stack([profiles[genres == name].mean(0) for name in names])
-    centre, least, most = means.mean(0), [], []
+    centre = means.mean(0)
+    least = []
+    most = []
     for name in names:
-        own, own_folds = profiles[genres == name] - centre, folds[genres == name]
+        centred = profiles[genres == name] - centre
+        their_folds = folds[genres == name]
         # An author's texts lie closer to a mean that they are a part of than a new author's would.
         cosines = [
-            _unit(own[own_folds == fold]) @ _unit(own[own_folds != fold].sum(0)) for fold in np.unique(own_folds)
+            _unit(centred[their_folds == fold]) @ _unit(centred[their_folds != fold].sum(0))
+            for fold in np.unique(their_folds)
         ]
         least.append(np.quantile(np.concatenate(cosines), _UNTYPICAL_SHARE))
         most.append(np.quantile(tokens[genres == name], 1 - _TOO_LONG_SHARE))

@@ -31,7 +31,7 @@ class Hypotheses(NamedTuple):
 
     def changes(self) -> list[tuple[int, ...]]:
         """For each hypothesis, the boundaries that it takes for changes. Boundary b follows paragraph b."""
-        return [(b,) for b in range(self.boundaries)] + [(own.start - 1, own.stop - 1) for own in self.inserts]
+        return [(b,) for b in range(self.boundaries)] + [(insert.start - 1, insert.stop - 1) for insert in self.inserts]
 
     def log_priors(self) -> NDArray[np.float64]:
         """Three quarters for a change and a quarter for an insert, shared equally. So length gives no advantage."""
@@ -41,7 +41,8 @@ class Hypotheses(NamedTuple):
 
 def hypotheses_of(sizes: NDArray[np.float32]) -> Hypotheses:
     """For a text whose paragraphs, two or more, have these numbers of tokens."""
-    count, starts = len(sizes), np.concatenate([[0], np.cumsum(sizes, dtype=np.float64)])
+    count = len(sizes)
+    starts = np.concatenate([[0], np.cumsum(sizes, dtype=np.float64)])
 
     def before(place: int, tokens: int) -> range:
         first = int(np.searchsorted(starts, starts[place] - tokens, side="right")) - 1
@@ -56,5 +57,5 @@ def hypotheses_of(sizes: NDArray[np.float32]) -> Hypotheses:
         for p in range(1, count)
     ]
     inserts = [range(p, p + n) for p in range(1, count) for n in range(1, _LONGEST_INSERT + 1) if p + n < count]
-    comparisons += [Comparison([own], [before(own.start, _FAR), after(own.stop, _FAR)]) for own in inserts]
+    comparisons += [Comparison([insert], [before(insert.start, _FAR), after(insert.stop, _FAR)]) for insert in inserts]
     return Hypotheses(count - 1, inserts, comparisons)

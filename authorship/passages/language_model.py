@@ -50,7 +50,8 @@ def _causal_attention(
     module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *_: Any, scaling: float, **__: Any
 ) -> tuple[torch.Tensor, None]:
     """In blocks of queries, each of which reads only the keys up to its own end. Padding is last and needs no mask."""
-    groups, length = query.shape[1] // key.shape[1], query.shape[2]
+    groups = query.shape[1] // key.shape[1]
+    length = query.shape[2]
     future = torch.full((length, length), -torch.inf, dtype=query.dtype, device=query.device).triu_(1)
     contexts = []
     for start in range(0, length, _QUERIES_AT_ONCE):
@@ -165,7 +166,8 @@ class LanguageModel:
         table = torch.cat([torch.cat(parts, 1) for parts in columns])[first % _STEP :][: len(ids) - first].cpu().numpy()
         if not ends or middle is None:
             return Reading(table[:, 0].copy(), *(np.zeros(0, dtype=np.float32) for _ in range(4)))
-        starts, predicted = np.array([first, *ends[:-1]]) - first, table[:, 2:]
+        starts = np.array([first, *ends[:-1]]) - first
+        predicted = table[:, 2:]
         used = np.array(ids[first:])[:, None] == np.arange(predicted.shape[1])
         vectors = torch.nn.functional.normalize(middle[first : len(ids)].float()).cpu().numpy()
         sums = (np.add.reduceat(values, starts) for values in (used - predicted, predicted, vectors))

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from authorship.passages.cases import Text
+from authorship.passages.cases import TrainingText
 from authorship.passages.comparisons import Table
 from authorship.passages.recipe import DetectorRecipe
 
@@ -35,7 +35,8 @@ def optimise(
         else {"params": [tensor], "lr": 3e-3, "weight_decay": recipe.detector_weight_decay}
         for name, tensor in weights.items()
     ]
-    optimiser, steps = torch.optim.AdamW(groups, fused=True), -(-len(rows) // batch)
+    optimiser = torch.optim.AdamW(groups, fused=True)
+    steps = -(-len(rows) // batch)
     epochs = max(recipe.detector_epochs, _FEWEST_STEPS // steps)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, epochs * steps)
     for _ in range(epochs):
@@ -47,10 +48,10 @@ def optimise(
     return {name: tensor.detach().numpy() for name, tensor in weights.items()}
 
 
-def right_hypotheses(text: Text) -> list[bool]:
+def right_hypotheses(text: TrainingText) -> list[bool]:
     """The hypothesis that is the whole truth or, if there is none, those that are a part of it."""
     changes = text.hypotheses.changes()
-    return [own == text.changes if text.changes in changes else set(own) <= set(text.changes) for own in changes]
+    return [taken == text.changes if text.changes in changes else set(taken) <= set(text.changes) for taken in changes]
 
 
 def hypothesis_loss(odds: Sequence[torch.Tensor], right: Sequence[torch.Tensor]) -> torch.Tensor:

@@ -33,7 +33,9 @@ class Pairs(NamedTuple):
 
     @classmethod
     def of(cls, cases: Iterable[Case]) -> "Pairs | None":
-        similarities, habits, described = [], [], list[Any]()
+        similarities = []
+        habits = []
+        described = list[Any]()
         for case in cases:
             for places, own_similarities, own_habits in measured(case.counts, case.comparisons):
                 similarities.append(own_similarities)
@@ -50,10 +52,8 @@ def _fit_pairs(
 ) -> dict[str, Table]:
     """The weights of `pair_logits` and of the habits, from the `rows` of `pairs`."""
     measures = torch.from_numpy(standardised(scaling, question, pairs.similarities))
-    labels, centre = (
-        torch.from_numpy(pairs.two_authors).float(),
-        pairs.habits[rows[:: len(rows) // 2000 + 1]].float().mean(0),
-    )
+    labels = torch.from_numpy(pairs.two_authors).float()
+    centre = pairs.habits[rows[:: len(rows) // 2000 + 1]].float().mean(0)
     width = recipe.detector_width
     shapes = {"hidden": (measures.shape[1], width), "output": (width, 1), "habits": (HABIT_MEASURES, 1)}
     weights = new_layers({f"{question}.{name}": shape for name, shape in shapes.items()})
@@ -78,7 +78,7 @@ def pair_models(
     }
     mean: dict[str, Any] = {}
     for name in next(iter(folds.values())):
-        each = [own[name] for own in folds.values()]
+        each = [weights[name] for weights in folds.values()]
         if ".hidden." in name:
             mean[name] = np.concatenate(each, axis=-1)
         elif name.endswith("output.weight"):

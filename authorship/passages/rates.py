@@ -24,7 +24,8 @@ def rates_by_genre(
     """
     outcomes: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for document, found in zip(documents, findings, strict=True):
-        genre, kind = "all", "several" if any(document.changes) else "one"
+        genre = "all"
+        kind = "several" if any(document.changes) else "one"
         if document.origin:
             genre, kind = document.origin["genre"], document.origin["kind"]
         # PAN's own documents are short, and count at any length.
@@ -35,6 +36,6 @@ def rates_by_genre(
         if kind == "join" and found.changes:
             outcomes[genre][EXACT].append(found.changes == [document.changes.index(1)])
     return {
-        genre: {name: round(sum(own) / len(own), 4) for name, own in sorted(outcomes[genre].items())}
+        genre: {name: round(sum(results) / len(results), 4) for name, results in sorted(outcomes[genre].items())}
         for genre in sorted(outcomes)
     }

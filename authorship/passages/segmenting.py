@@ -50,7 +50,9 @@ def _probabilities(evidence: Evidence) -> Floats:
 
 def _best_hypotheses(evidence: Evidence, sizes: Floats, enough: NDArray[np.bool_]) -> list[tuple[int, ...]]:
     """The best hypothesis and, in a long text, any others far from it that would each be `enough` alone."""
-    places, chosen, taken = np.cumsum(sizes), list[tuple[int, ...]](), np.zeros(len(sizes), dtype=bool)
+    places = np.cumsum(sizes)
+    chosen = list[tuple[int, ...]]()
+    taken = np.zeros(len(sizes), dtype=bool)
     for number in np.argsort(-evidence.log_odds, kind="stable"):
         if chosen and not enough[number]:
             break
@@ -63,7 +65,8 @@ def _best_hypotheses(evidence: Evidence, sizes: Floats, enough: NDArray[np.bool_
 
 def find_in_each(detector: Detector, texts: Sequence[Sequence[str]], false_alarms: float) -> list[Findings]:
     """`find_changes` in texts of two lines or more, with progress shown."""
-    model, findings = detector.language_model, []
+    model = detector.language_model
+    findings = []
     with overall_progress(
         "Reading", lambda: sum(tokens_to_read(t, model) if model else len(t) for t in texts)
     ) as shown:
@@ -76,23 +79,26 @@ def find_in_each(detector: Detector, texts: Sequence[Sequence[str]], false_alarm
 
 def find_changes(detector: Detector, counts: Counts, false_alarms: float) -> Findings:
     """Test the whole text and, if it has another author, split it at the best place and test each part in turn."""
-    whole, genres, tokens = detector.evidence(counts), detector.genres_of(counts), counts.sizes.sum()
-    probabilities, changes = _probabilities(whole), list[int]()
+    whole = detector.evidence(counts)
+    genres = detector.genres_of(counts)
+    tokens = counts.sizes.sum()
+    probabilities = _probabilities(whole)
+    changes = list[int]()
     returns: set[tuple[int, int]] = set()
     waiting = [(0, len(counts.sizes))]
     while waiting:
         start, stop = waiting.pop()
-        own = counts.of(slice(start, stop))
-        evidence = detector.evidence(own) if changes else whole
+        part = counts.of(slice(start, stop))
+        evidence = detector.evidence(part) if changes else whole
         # The parts share the rate by their length, so that together they add no more false changes than one text.
-        rate = false_alarms * own.sizes.sum() / tokens if changes else false_alarms
-        if detector.p_values(np.array([evidence.total]), own.sizes.sum(), genres)[0] > rate:
+        rate = false_alarms * part.sizes.sum() / tokens if changes else false_alarms
+        if detector.p_values(np.array([evidence.total]), part.sizes.sum(), genres)[0] > rate:
             continue
-        enough = detector.p_values(evidence.log_odds, own.sizes.sum(), genres) <= rate
-        best = _best_hypotheses(evidence, own.sizes.astype(float), enough)
+        enough = detector.p_values(evidence.log_odds, part.sizes.sum(), genres) <= rate
+        best = _best_hypotheses(evidence, part.sizes.astype(float), enough)
         found = sorted({boundary for hypothesis in best for boundary in hypothesis})
         probabilities[[start + boundary for boundary in found]] = _probabilities(evidence)[found]
-        returns |= {(start + own[0], start + own[1]) for own in best if len(own) == 2}
+        returns |= {(start + ends[0], start + ends[1]) for ends in best if len(ends) == 2}
         changes += [start + boundary for boundary in found]
         for first, last in pairwise([start, *(start + boundary + 1 for boundary in found), stop]):
             if last - first > 1 and counts.sizes[first:last].sum() >= _SHORTEST_STRETCH:
@@ -106,7 +112,8 @@ def find_changes(detector: Detector, counts: Counts, false_alarms: float) -> Fin
 def _authors(detector: Detector, counts: Counts, changes: Sequence[int], returns: set[tuple[int, int]]) -> list[int]:
     """Each segment's author: a new one, unless it follows an insert or is likelier than not by an earlier one."""
     segments = [range(*ends) for ends in pairwise([0, *(boundary + 1 for boundary in changes), len(counts.sizes)])]
-    authors, highest = list[int](), 0
+    authors = list[int]()
+    highest = 0
     for place, segment in enumerate(segments):
         if place >= 2 and (changes[place - 2], changes[place - 1]) in returns:
             authors.append(authors[-2])
@@ -173,5 +180,9 @@ def compare_with_known(
     # Where only the whole is unlike the known writing, no one passage stands out.
     limit = rate if min(p) <= rate else 1.0
     return Unlike(
-        p_value, [(rows, own, p_value <= rate and own <= limit) for rows, own in zip(passages, p, strict=True)]
+        p_value,
+        [
+            (rows, of_passage, p_value <= rate and of_passage <= limit)
+            for rows, of_passage in zip(passages, p, strict=True)
+        ],
     )

@@ -54,9 +54,10 @@ def save_detector(detector: Detector, folder: Path) -> None:
 
 def load_detector(folder: Path, manifest: Manifest, record: DetectorRecord, runtime: Runtime) -> Detector:
     """The detector of the model `folder`, checked by hash and by probe."""
-    own = folder / record.name
+    subfolder = folder / record.name
     manifest.require_intact(folder, [f"{record.name}/{name}" for name in (_WEIGHTS, _SETTINGS)])
-    arrays, settings = load_file(own / _WEIGHTS), read_json(own / _SETTINGS)
+    arrays = load_file(subfolder / _WEIGHTS)
+    settings = read_json(subfolder / _SETTINGS)
     vocabulary = Vocabulary(arrays.pop("function_words"), arrays.pop("idf").astype(np.float32), arrays.pop("habits"))
     probe = settings.pop("probe")
     detector = Detector(vocabulary, {name: array.astype(np.float32) for name, array in arrays.items()}, **settings)
@@ -65,10 +66,10 @@ def load_detector(folder: Path, manifest: Manifest, record: DetectorRecord, runt
         from authorship.passages.language_model import SETTING_FILES, LanguageModel
 
         manifest.require_intact(folder, [f"{record.name}/{name}" for name in SETTING_FILES])
-        detector.language_model = model = LanguageModel(hub.locate_base(folder, record.base), own, runtime)
+        detector.language_model = model = LanguageModel(hub.locate_base(folder, record.base), subfolder, runtime)
         holds &= abs(_language_probe(model, probe["paragraphs"]) - probe["log_p"]) <= _LOG_P_TOLERANCE
     if not holds:
         raise SpanscoreError(
-            f"{own}: its probe scores otherwise here. Install the library versions that its manifest lists."
+            f"{subfolder}: its probe scores otherwise here. Install the library versions that its manifest lists."
         )
     return detector

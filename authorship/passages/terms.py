@@ -74,21 +74,21 @@ def _letters_as_cases(text: str) -> str:
 def _count(paragraphs: Sequence[str], function_words: NDArray[np.bool_]) -> list[Any]:
     """For each of `KINDS`, a sparse table with a row for each paragraph and a column for each bucket."""
     tokens = [tokens_of(text) for text in paragraphs]
-    distinct = list({token for own in tokens for token in own} | {"."})
+    distinct = list({token for line in tokens for token in line} | {"."})
     is_common = dict(zip(distinct, function_words[_hashed([t.lower()] for t in distinct).indices], strict=True))
     pattern_of = {token: token if is_common[token] else _shape(token) for token in distinct}
-    patterns = [["^", *map(pattern_of.__getitem__, own), "$"] for own in tokens]
-    content = _hashed([t.lower() for t in own if not is_common[t] and t[0].isalpha()] for own in tokens)
+    patterns = [["^", *map(pattern_of.__getitem__, line), "$"] for line in tokens]
+    content = _hashed([t.lower() for t in line if not is_common[t] and t[0].isalpha()] for line in tokens)
     return [
         _hashed(iter(tokens)),
-        _hashed([f"{a} {b}" for a, b in pairwise(own)] for own in patterns),
-        _hashed([" ".join(three) for three in zip(own, own[1:], own[2:], strict=False)] for own in patterns),
+        _hashed([f"{a} {b}" for a, b in pairwise(line)] for line in patterns),
+        _hashed([" ".join(three) for three in zip(line, line[1:], line[2:], strict=False)] for line in patterns),
         _hashed([text[start : start + 4] for start in range(len(text) - 3)] for text in paragraphs),
         content,
-        _hashed([t for t in own if not is_common[t] and t[0].isalnum() and not t[0].islower()] for own in tokens),
+        _hashed([t for t in line if not is_common[t] and t[0].isalnum() and not t[0].islower()] for line in tokens),
         _hashed([_letters_as_cases(found) for found in _AROUND_A_MARK.findall(text)] for text in paragraphs),
-        _hashed([f"{a} {b}".lower() for a, b in pairwise(own)] for own in tokens),
-        _hashed([" ".join(three).lower() for three in zip(own, own[1:], own[2:], strict=False)] for own in tokens),
+        _hashed([f"{a} {b}".lower() for a, b in pairwise(line)] for line in tokens),
+        _hashed([" ".join(three).lower() for three in zip(line, line[1:], line[2:], strict=False)] for line in tokens),
         content.copy(),
     ]
 
@@ -96,7 +96,8 @@ def _count(paragraphs: Sequence[str], function_words: NDArray[np.bool_]) -> list
 def _traits(text: str, rarity: NDArray[np.float32]) -> list[float]:
     """A paragraph's `TRAITS`. `rarity` has the inverse document frequency of each of its content words."""
     words = _WORD.findall(text) or [""]
-    count, sentences = len(words), _SENTENCE_END.split(text)
+    count = len(words)
+    sentences = _SENTENCE_END.split(text)
     lengths = np.log([len(sentence.split()) + 1 for sentence in sentences])
     return [
         math.log(count),
@@ -180,10 +181,13 @@ class Vocabulary:
         tables = dict(zip(KINDS, _count(paragraphs, self.function_words), strict=True))
         sizes = np.asarray(tables["tokens"].sum(axis=1), dtype=np.float32).ravel().clip(min=1)
         columns = np.split(self.habits, np.cumsum(list(HABITS.values()))[:-1])
-        habits = sparse.hstack([tables[kind][:, own] for kind, own in zip(HABITS, columns, strict=True)], "csr")
-        content, rarity = tables["content words"], self.idf[KINDS.index("content words")]
+        habits = sparse.hstack([tables[kind][:, buckets] for kind, buckets in zip(HABITS, columns, strict=True)], "csr")
+        content = tables["content words"]
+        rarity = self.idf[KINDS.index("content words")]
         rarities = np.split(rarity[content.indices], content.indptr[1:-1])
-        traits = np.array([_traits(*own) for own in zip(paragraphs, rarities, strict=True)], dtype=np.float32)
+        traits = np.array(
+            [_traits(*described) for described in zip(paragraphs, rarities, strict=True)], dtype=np.float32
+        )
         for table, idf in zip(tables.values(), self.idf, strict=True):
             table.data = (1 + np.log(table.data)) * idf[table.indices]
         return Counts(sizes, traits, habits, [normalize(table, copy=False) for table in tables.values()])

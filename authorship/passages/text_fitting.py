@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from authorship.passages.cases import Text
+from authorship.passages.cases import TrainingText
 from authorship.passages.comparisons import Table
 from authorship.passages.detector import (
     comparison_rows,
@@ -20,7 +20,7 @@ from authorship.passages.recipe import DetectorRecipe
 class TextBatches:
     """Scores every hypothesis of several `texts` at once. `inputs` has each text's comparisons."""
 
-    def __init__(self, texts: Sequence[Text], inputs: Sequence[torch.Tensor]) -> None:
+    def __init__(self, texts: Sequence[TrainingText], inputs: Sequence[torch.Tensor]) -> None:
         self.inputs = inputs
         self.rows = [tuple(map(torch.from_numpy, comparison_rows(text.hypotheses))) for text in texts]
         self.priors = [torch.from_numpy(text.hypotheses.log_priors()).float() for text in texts]
@@ -33,14 +33,16 @@ class TextBatches:
         """
         inputs = [self.inputs[n].float() for n in batch]
         if shift:
-            inputs = [own + shift * torch.randn(own.shape[1]) for own in inputs]
+            inputs = [of_text + shift * torch.randn(of_text.shape[1]) for of_text in inputs]
         starts = np.cumsum([0] + [len(self.inputs[n]) for n in batch])
         rows = [
             torch.cat([self.rows[n][kind] + int(start) for n, start in zip(batch, starts, strict=False)])
             for kind in (0, 1)
         ]
         logits = hypothesis_logits(weights, torch.cat(inputs), *rows)
-        changes, inserts = (own.split([len(self.rows[n][kind]) for n in batch]) for kind, own in enumerate(logits))
+        changes, inserts = (
+            joined.split([len(self.rows[n][kind]) for n in batch]) for kind, joined in enumerate(logits)
+        )
         return list(zip(changes, inserts, strict=True))
 
     def loss(self, weights: Tensors, batch: Sequence[int], shift: float) -> torch.Tensor:

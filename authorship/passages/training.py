@@ -45,7 +45,8 @@ class DetectorStage(Stage):
     name = "detector"
 
     def __init__(self, training: Training[DetectorRecipe, Split]) -> None:
-        self.training, options = training, training.options
+        self.training = training
+        options = training.options
         flags = {"from": options.start_from, "reuse": options.reuse, "hours": options.hours, "track": options.track}
         if given := [flag for flag, value in flags.items() if value]:
             raise UsageError(f"--{given[0]} is for encoders. A passage detector trains from nothing, in one go.")
@@ -71,7 +72,8 @@ class DetectorStage(Stage):
             weights, base, model = None, None, None
             if recipe.language_model:
                 weights = hub.locate(recipe.language_model, recipe.language_model_revision)
-                base, model = base_in(weights, recipe.language_model), LanguageModel(weights, weights, runtime)
+                base = base_in(weights, recipe.language_model)
+                model = LanguageModel(weights, weights, runtime)
                 readings = f"readings-{content_hash(base.hashes.values())[:12]}.sqlite"
                 model.keep_readings_in(workspace.work(self.name) / readings)
             detector = fit_detector(split.all_training, recipe, languages, model)

@@ -34,12 +34,13 @@ def _rows(fragments: Sequence[Fragment]) -> list[Fragment]:
             rows.append([fragment])
     lines = []
     for row in rows:
-        main, row = max(row, key=lambda fragment: len(fragment.text)), sorted(row, key=lambda fragment: fragment.left)
-        words = [own for own in row if not (own.text.isdecimal() and own.size < 0.85 * main.size)]
+        main = max(row, key=lambda fragment: len(fragment.text))
+        row = sorted(row, key=lambda fragment: fragment.left)
+        words = [piece for piece in row if not (piece.text.isdecimal() and piece.size < 0.85 * main.size)]
         text, right = words[0].text, words[0].right
-        for own in words[1:]:
-            text += own.text if own.left - right < 0.1 * main.size or own.text[0] in ".,;" else f" {own.text}"
-            right = own.right
+        for piece in words[1:]:
+            text += piece.text if piece.left - right < 0.1 * main.size or piece.text[0] in ".,;" else f" {piece.text}"
+            right = piece.right
         marked = row[0].marked or row[0] is not words[0]
         lines.append(Fragment(text, row[0].left, row[-1].right, main.baseline, main.size, marked))
     return lines
@@ -56,11 +57,14 @@ def _gutters(fragments: Sequence[Fragment]) -> list[float]:
         if place - previous < _NARROWEST_COLUMN:
             continue
         edge = place - 1
-        after = [own for own in long if own.left >= edge]
-        top, bottom = min(own.baseline for own in after), max(own.baseline for own in after)
-        beside = [own for own in fragments if top - 1 <= own.baseline <= bottom + 1]
-        crossers = sum(own.left < edge and own.right > edge - _NARROWEST_GUTTER for own in beside)
-        before = sum(own.right <= edge - _NARROWEST_GUTTER and len(own.text) >= _COLUMN_CHARACTERS for own in beside)
+        after = [piece for piece in long if piece.left >= edge]
+        top = min(piece.baseline for piece in after)
+        bottom = max(piece.baseline for piece in after)
+        beside = [piece for piece in fragments if top - 1 <= piece.baseline <= bottom + 1]
+        crossers = sum(piece.left < edge and piece.right > edge - _NARROWEST_GUTTER for piece in beside)
+        before = sum(
+            piece.right <= edge - _NARROWEST_GUTTER and len(piece.text) >= _COLUMN_CHARACTERS for piece in beside
+        )
         if before >= _COLUMN_LINES and crossers <= min(before, len(after)) / 3:
             gutters.append(edge)
             previous = edge
@@ -85,4 +89,4 @@ def columns_of(fragments: Sequence[Fragment]) -> Iterator[tuple[tuple[int, int],
         columns = defaultdict(list)
         for fragment in band:
             columns[bisect(gutters, fragment.left)].append(fragment)
-        yield from (((place, len(gutters) + 1), _rows(own)) for place, own in sorted(columns.items()))
+        yield from (((place, len(gutters) + 1), _rows(pieces)) for place, pieces in sorted(columns.items()))

@@ -27,13 +27,15 @@ def mark_headers_and_footers(lines: Sequence[Line]) -> None:
     candidates: list[tuple[int, Line]] = []
     for _, on_page in groupby(lines, lambda line: line.page):
         ordered = sorted((line for line in on_page if not line.why), key=lambda line: line.top)
-        for side, own in enumerate((ordered, ordered[::-1])):
-            edge = _apart_from_the_text(own, spacing) or own[:1]
+        for side, from_edge in enumerate((ordered, ordered[::-1])):
+            edge = _apart_from_the_text(from_edge, spacing) or from_edge[:1]
             for line in edge:
-                if _PAGE_NUMBER.fullmatch(line.text) and (len(edge) < len(own) or len(own) == 1):
+                if _PAGE_NUMBER.fullmatch(line.text) and (len(edge) < len(from_edge) or len(from_edge) == 1):
                     line.why = "page number"
             # With no gap to set it apart, only a line that is not running text can be a header.
-            candidates += [(side, line) for line in _apart_from_the_text(own, spacing) or _if_short(own[:1])]
+            candidates += [
+                (side, line) for line in _apart_from_the_text(from_edge, spacing) or _if_short(from_edge[:1])
+            ]
     pages = defaultdict(set)
     for side, line in candidates:
         pages[side, _without_numbers(line.text)].add(line.page)
@@ -64,21 +66,24 @@ def _apart_from_the_text(from_edge: Sequence[Line], spacing: float) -> Sequence[
 
 def mark_footnotes(lines: Sequence[Line]) -> None:
     """Set `why` on the notes at the foot of each column: small type from a note's mark on, or any from a raised one."""
-    size, spacing, carried_over = body_size(lines), line_spacing(lines) or 0, False
+    size = body_size(lines)
+    spacing = line_spacing(lines) or 0
+    carried_over = False
     for _, in_column in groupby((line for line in lines if not line.why), lambda line: line.column):
-        own = list(in_column)
-        small_from = len(own)
-        while small_from and own[small_from - 1].size < 0.93 * size:
+        column = list(in_column)
+        small_from = len(column)
+        while small_from and column[small_from - 1].size < 0.93 * size:
             small_from -= 1
-        first = len(own)
-        for place in range(1, len(own)):
-            line, after_a_gap = own[place], own[place].top - own[place - 1].top > 1.05 * spacing
+        first = len(column)
+        for place in range(1, len(column)):
+            line = column[place]
+            after_a_gap = column[place].top - column[place - 1].top > 1.05 * spacing
             is_small = place >= small_from
             if (is_small and (carried_over or line.marked or _NOTE_MARK.match(line.text))) or (
                 line.marked and after_a_gap
             ):
                 first = place
                 break
-        for line in own[first:]:
+        for line in column[first:]:
             line.why = "footnote"
-        carried_over = first < len(own) and own[-1].text.rstrip()[-1:] not in ".)"
+        carried_over = first < len(column) and column[-1].text.rstrip()[-1:] not in ".)"

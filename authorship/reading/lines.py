@@ -80,7 +80,8 @@ def paragraphs_of(lines: Sequence[Line]) -> Iterator[list[Line]]:
 
 def _continues(paragraph: Sequence[Line], line: Line, usual: float | None) -> bool:
     last = paragraph[-1]
-    finished, same_column = is_finished(last.text), last.column == line.column
+    finished = is_finished(last.text)
+    same_column = last.column == line.column
     if last.right > 1.3 * last.width or line.right > 1.3 * line.width:  # a paragraph on one line, among wrapped ones
         return False
     if line.text.startswith(">") != last.text.startswith(">") or (finished and LIST_ITEM.match(line.text)):

@@ -42,7 +42,8 @@ def _tokens(content: str) -> list[Any]:
 
 
 def _inline_text(token: Any) -> str:
-    parts, struck = [], False
+    parts = []
+    struck = False
     for child in token.children or ():
         if child.type in ("s_open", "s_close") or re.match(
             r"</?(del|s)>", child.content if child.type == "html_inline" else ""
@@ -79,7 +80,7 @@ def _blocks(content: str, source: str) -> Iterator[Block]:
             # Tags are blanked, so that their letters are not taken for the text's.
             bare = re.sub(r"<[^<>]*>", lambda match: " " * len(match[0]), content[start:end])
             for block, (first, last) in zip(
-                found, locate([own.text for own in found], bare, 0, len(bare)), strict=True
+                found, locate([piece.text for piece in found], bare, 0, len(bare)), strict=True
             ):
                 yield Block(block.text, why or block.why, start + first, start + last)
         elif token.type in ("fence", "code_block", "front_matter"):

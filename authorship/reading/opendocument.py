@@ -61,10 +61,12 @@ def _blocks(element: Any, why: str | None, styles: Styles) -> Iterator[Block]:
         why = "hidden"
     children = list(element)
     if _name(element) in ("p", "h"):
-        style, children, hidden = _attribute(element, "style-name"), [], list[str]()
+        style = _attribute(element, "style-name")
+        children = []
+        hidden = list[str]()
         text = _inline_text(element, styles, children, hidden)
         yield from split_at_line_breaks(Block(text, why or styles.why(style)))
-        yield from (Block(own, "hidden") for own in hidden)
+        yield from (Block(unseen, "hidden") for unseen in hidden)
     for child in children:
         yield from _blocks(child, why, styles)
 

@@ -88,7 +88,8 @@ def _with_accents(items: Sequence[Any]) -> str:
         for near in range(max(place - 1, 0), min(place + 2, len(items))):
             letter = items[near]
             if near != place and texts[near].isalpha() and letter.x0 < (accent.x0 + accent.x1) / 2 < letter.x1:
-                texts[near], texts[place] = texts[near].replace("\u0131", "i") + _ACCENTS[texts[place]], ""
+                texts[near] = texts[near].replace("\u0131", "i") + _ACCENTS[texts[place]]
+                texts[place] = ""
                 break
     return "".join(texts)
 
@@ -156,8 +157,10 @@ def _split_off_line_numbers(fragments: Sequence[Fragment]) -> tuple[list[Fragmen
     words = [fragment for fragment in fragments if not fragment.text.isdecimal()]
     if not words:
         return list(fragments), []
-    left, right = min(fragment.left for fragment in words), max(fragment.right for fragment in words)
-    top, bottom = min(fragment.baseline for fragment in words), max(fragment.baseline for fragment in words)
+    left = min(fragment.left for fragment in words)
+    right = max(fragment.right for fragment in words)
+    top = min(fragment.baseline for fragment in words)
+    bottom = max(fragment.baseline for fragment in words)
     rest: list[Any] = []
     numbers: list[Any] = []
     for fragment in fragments:
@@ -178,14 +181,16 @@ def _lines(pages: Sequence[_Page]) -> list[Line]:
         fragments, numbers = _split_off_line_numbers(page.fragments)
         for place, rows in columns_of(fragments):
             column += 1
-            own = [Line(r.text, r.left, r.right, 0, r.baseline, r.size, number, column, marked=r.marked) for r in rows]
-            by_place[place] += own
-            lines += own
+            of_column = [
+                Line(r.text, r.left, r.right, 0, r.baseline, r.size, number, column, marked=r.marked) for r in rows
+            ]
+            by_place[place] += of_column
+            lines += of_column
         for text, why in ((" ".join(n.text for n in numbers), "line number"), (page.sideways.strip(), "margin")):
             if text:
                 lines.append(Line(text, 0, 0, 0, 0, 0, number, column, why))
-    for own in by_place.values():
-        _measure(own)
+    for of_column in by_place.values():
+        _measure(of_column)
     return lines
 
 
@@ -199,12 +204,12 @@ def _measure(lines: Sequence[Line]) -> None:
     usual_left, usual_right = margins(lines)
     usual_width = usual_right - usual_left
     for _, in_column in groupby(lines, lambda line: line.column):
-        own = list(in_column)
-        left, right = margins(own)
+        column_lines = list(in_column)
+        left, right = margins(column_lines)
         # The left and right pages of a book have different margins.
-        if right - left < 0.95 * usual_width or len(own) < 8:
+        if right - left < 0.95 * usual_width or len(column_lines) < 8:
             left, right = usual_left, usual_right
-        for line in own:
+        for line in column_lines:
             line.left, line.right, line.width = line.left - left, line.right - left, right - left
 
 
@@ -226,7 +231,8 @@ def pdf_blocks(data: bytes) -> tuple[list[Block], list[int]]:
         if (words[number] < _STAMP_WORDS if page.is_scanned else not page.is_blank and not page.fragments)
     ]
 
-    joiner, size = LineJoiner(" ".join(line.text for line in lines)), furniture.body_size(lines)
+    joiner = LineJoiner(" ".join(line.text for line in lines))
+    size = furniture.body_size(lines)
     order = {id(line): place for place, line in enumerate(lines)}
     # What interrupts a paragraph, such as a page's footer, is listed after it.
     blocks = []
@@ -238,6 +244,6 @@ def pdf_blocks(data: bytes) -> tuple[list[Block], list[int]]:
         )
     for (why, _), run in groupby(lines, lambda line: (line.why, line.column)):
         if why:
-            own = list(run)
-            blocks.append((order[id(own[0])], Block(joiner.join(line.text for line in own), why)))
+            alike = list(run)
+            blocks.append((order[id(alike[0])], Block(joiner.join(line.text for line in alike), why)))
     return [block for _, block in sorted(blocks, key=lambda pair: pair[0])], without_text

@@ -23,7 +23,8 @@ def _lines(content: str) -> Iterator[Line]:
         raw = match[1]
         if text := raw.strip():
             indent = len(raw) - len(raw.lstrip())
-            left, start = len(raw[:indent].expandtabs(4)), match.start() + indent
+            left = len(raw[:indent].expandtabs(4))
+            start = match.start() + indent
             yield Line(text, left, left + len(text), 0, top, 1, page, page, start=start, end=start + len(text))
         page, top = (page + 1, 0) if match[2] == "\f" else (page, top + 1)
 
@@ -37,7 +38,8 @@ def _split_off_line_numbers(lines: Sequence[Line]) -> list[Block]:
     numbers = []
     for line, match in found:
         numbers.append(Block(match[1], "line number", line.start, line.start + len(match[1])))
-        line.text, line.start = line.text[match.end(2) :], line.start + match.end(2)
+        line.text = line.text[match.end(2) :]
+        line.start = line.start + match.end(2)
         line.left = line.right - len(line.text)
     return numbers
 
@@ -88,7 +90,8 @@ def _paragraphs(lines: Sequence[Line], width: float | None) -> Iterator[list[Lin
     spaced = sum(b.top - a.top > spacing for a, b in pairwise(lines)) > len(lines) / 25
     joined: list[Line] = []
     for paragraph in paragraphs_of(lines):
-        last, first = joined[-1] if joined else None, paragraph[0]
+        last = joined[-1] if joined else None
+        first = paragraph[0]
         adjoins = last and last.page == first.page and first.top - last.top <= spacing and first.left <= last.left
         if (
             last
@@ -131,8 +134,8 @@ def plain_blocks(content: str) -> list[Block]:
     on_pages = ("page number", "header or footer")
     blocks += [Block(line.text, line.why, line.start, line.end) for line in lines if line.why in on_pages]
     for why, run in groupby((line for line in lines if line.why not in on_pages), lambda line: line.why):
-        own = list(run)
-        for paragraph in [own] if why else _paragraphs(own, width and width - margin):
+        alike = list(run)
+        for paragraph in [alike] if why else _paragraphs(alike, width and width - margin):
             text = joiner.join(line.text for line in paragraph)
             blocks.append(Block(text, why, paragraph[0].start, paragraph[-1].end, is_indented(paragraph)))
     return sorted(blocks, key=lambda block: block.start)
@@ -142,4 +145,4 @@ def split_at_line_breaks(block: Block) -> list[Block]:
     """A word processor's paragraph as several, if its author typed line breaks where paragraphs end."""
     if block.why or "\n" not in block.text.strip():
         return [block]
-    return [block._replace(text=own.text, why=own.why) for own in plain_blocks(block.text)]
+    return [block._replace(text=piece.text, why=piece.why) for piece in plain_blocks(block.text)]

@@ -26,7 +26,8 @@ _NOTE = re.compile(r"\[\^?\d+\]:? |\d+[.)]? ")
 
 def _why(block: Block, before: Block | None, *, has_dialogue: bool) -> str | None:
     """Why `block`, which follows the prose `before`, is not prose, from its own look."""
-    text, words = block.text, len(block.text.split())
+    text = block.text
+    words = len(block.text.split())
     if block.why and not (block.why == "table" and words >= _CELL_WORDS and "|" not in text):
         return block.why
     if not any(map(str.isalpha, text)):
@@ -103,13 +104,14 @@ def _opens_with_a_question_as_title(blocks: Sequence[Block]) -> bool:
 def choose_prose(content: str, blocks: Sequence[Block]) -> Text:
     """The document of `blocks`, which have their places in `content`."""
     cleaned = [
-        own._replace(text=unicodedata.normalize("NFC", own.text.replace("\u00ad", "")).strip()) for own in blocks
+        block._replace(text=unicodedata.normalize("NFC", block.text.replace("\u00ad", "")).strip()) for block in blocks
     ]
     cleaned = _with_the_publishers_text_marked([block for block in cleaned if block.text])
     if _opens_with_a_question_as_title(cleaned):
         cleaned[0] = cleaned[0]._replace(why="heading")
     has_dialogue = quotations.has_dialogue([block.text for block in cleaned if not block.why])
-    paragraphs, left_out = [], list(_uncovered(content, cleaned))
+    paragraphs = []
+    left_out = list(_uncovered(content, cleaned))
     for block in _classified(cleaned, has_dialogue=has_dialogue):
         if block.why:
             if any(map(str.isalnum, content[block.start : block.end])):

@@ -46,7 +46,8 @@ class Text(NamedTuple):
 
 def laid_out(blocks: Iterable[Block]) -> tuple[str, list[Block]]:
     """The content for a format that has no text of its own to point into, and `blocks` with their places in it."""
-    placed, start = [], 0
+    placed = []
+    start = 0
     for block in blocks:
         if text := block.text.strip():
             placed.append(block._replace(text=text, start=start, end=start + len(text)))
@@ -64,7 +65,10 @@ def locate(pieces: Sequence[str], content: str, start: int, end: int) -> list[tu
     The prose has lost its markup and its line breaks, but its letters are still in the content, in order.
     """
     letters = [(letter, at) for at in range(start, end) for letter in _base_letters(content[at]) if letter.isalnum()]
-    source, cursor, places, floor = "".join(letter for letter, _ in letters), 0, [], start
+    source = "".join(letter for letter, _ in letters)
+    cursor = 0
+    places = []
+    floor = start
     for piece in pieces:
         found = []
         for letter in filter(str.isalnum, unicodedata.normalize("NFKD", piece)):

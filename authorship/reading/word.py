@@ -19,7 +19,7 @@ _QUOTATION_INDENT = 480
 
 
 def _text_of(element: Any) -> str:
-    return "".join(own.text or "" for own in element.iter("{*}t", "{*}delText"))
+    return "".join(piece.text or "" for piece in element.iter("{*}t", "{*}delText"))
 
 
 def _is_on(switch: Any) -> bool:
@@ -45,7 +45,8 @@ def _is_set_in(indent: str | None) -> bool | None:
 def _styles(parts: dict[str, bytes]) -> Styles:
     styles = {}
     for style in parse(parts["word/styles.xml"]).iter("{*}style") if "word/styles.xml" in parts else ():
-        name, indent = _value(style, "{*}name") or "", _value(style, "{*}pPr/{*}ind", "left", "start")
+        name = _value(style, "{*}name") or ""
+        indent = _value(style, "{*}pPr/{*}ind", "left", "start")
         indented = False if name.lower().startswith("list") else _is_set_in(indent)
         styles[_value(style, ".", "styleId") or ""] = Style(
             name, _value(style, "{*}basedOn"), _vanishes(style), indented
@@ -69,7 +70,8 @@ def _take_out_unseen_text(root: Any, styles: Styles) -> list[Block]:
 
 
 def _document_tree(parts: dict[str, bytes]) -> Any:
-    file, trees = io.BytesIO(), []
+    file = io.BytesIO()
+    trees = []
     with zipfile.ZipFile(file, "w") as archive:
         for name, data in parts.items():
             archive.writestr(name, data)
@@ -113,7 +115,8 @@ def _note_references(element: Any) -> Iterator[Any]:
 
 def word_blocks(data: bytes) -> list[Block]:
     """The blocks of a `.docx`: its body, with tracked changes accepted, and then all of its other text."""
-    parts, others = xml_parts(data), []
+    parts = xml_parts(data)
+    others = []
     styles = _styles(parts)
     for name in parts:
         if re.fullmatch(r"word/document\d*\.xml", name):

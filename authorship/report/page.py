@@ -53,7 +53,7 @@ def _curve(result: Result) -> pages.Curve | None:
         return None
     size = len(result["text"])
     return pages.Curve(
-        [(0, 0), *((own["at"] / size, own["probability"]) for own in result["boundaries"]), (1, 0)],
+        [(0, 0), *((boundary["at"] / size, boundary["probability"]) for boundary in result["boundaries"]), (1, 0)],
         "Place in the text",
         "Probability of a change",
         "The model's score at each boundary. A dashed line is a change that was found.",
@@ -65,11 +65,11 @@ def _curve(result: Result) -> pages.Curve | None:
 def _suspects(result: Result) -> list[list[str]]:
     rows = [
         [
-            wording.place(result, own["at"]),
-            wording.p_words(own["p_value"]),
-            "; ".join(map(wording.habit, own["habits"][:3])),
+            wording.place(result, suspect["at"]),
+            wording.p_words(suspect["p_value"]),
+            "; ".join(map(wording.habit, suspect["habits"][:3])),
         ]
-        for own in result["suspects"]
+        for suspect in result["suspects"]
     ]
     return [["Likeliest places of a change", "Evidence", "Habits that differ"], *rows] if rows else []
 

@@ -26,7 +26,9 @@ def terminal_lines(results: Sequence[wording.Result]) -> Iterator[tuple[str, dic
             for suspect in result["suspects"]:
                 yield f"  before {wording.place(result, suspect['at'])} ({wording.p_words(suspect['p_value'])})", {}
         for segment in result["segments"] if result["verdict"] == SEVERAL else ():
-            colour, start, end = _COLOURS[(segment["author"] - 1) % len(_COLOURS)], segment["start"], segment["end"]
+            colour = _COLOURS[(segment["author"] - 1) % len(_COLOURS)]
+            start = segment["start"]
+            end = segment["end"]
             yield f"\nAuthor {segment['author']}, characters {start} to {end}", {"fg": colour, "bold": True}
             yield from ((f"  {wording.habit(habit)}", {"dim": True}) for habit in segment["habits"])
             yield re.sub(r"\r\n?", "\n", result["text"][start:end]), {"fg": colour}

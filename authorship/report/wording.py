@@ -27,7 +27,8 @@ def heading(result: Result) -> str:
 
 def remarks(result: Result) -> Iterator[str]:
     """What was read, and how far the verdict can be trusted."""
-    words, reasons = result["words"], Counter(stretch["why"] for stretch in result["left_out"])
+    words = result["words"]
+    reasons = Counter(stretch["why"] for stretch in result["left_out"])
     why = f" ({', '.join(reason for reason, _ in reasons.most_common())})" if reasons else ""
     yield f"Words read: {words['read']:,}. Left out: {words['left_out']:,}{why}."
     if pages := result["pages_without_text"]:
@@ -54,7 +55,8 @@ def remarks(result: Result) -> Iterator[str]:
 def _known_remark(known: Result) -> str:
     if known["unlike"] is None:
         return "Not compared with the known writing, since nearly all of that stands in this text."
-    writing, passages = f"the {known['words']:,} known words ({p_words(known['p_value'])})", known["passages"]
+    writing = f"the {known['words']:,} known words ({p_words(known['p_value'])})"
+    passages = known["passages"]
     if not known["unlike"]:
         return f"No passage was found to be unlike {writing}."
     unlike = sum(passage["unlike"] for passage in passages)
@@ -66,5 +68,5 @@ def place(result: Result, at: int) -> str:
     return f"\u201c{textwrap.shorten(result['text'][at : at + 200], 60, placeholder=' ...')}\u201d"
 
 
-def habit(own: Result) -> str:
-    return f"{own['habit']}: {own['before']:g} before, {own['after']:g} after"
+def habit(difference: Result) -> str:
+    return f"{difference['habit']}: {difference['before']:g} before, {difference['after']:g} after"

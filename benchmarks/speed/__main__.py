@@ -35,7 +35,8 @@ HEADER = [
 def peak_flops(device: torch.device) -> float:
     """The best float32 rate of a large matrix product, by either of torch's libraries."""
     size = 2048 if device.type == "cpu" else 8192
-    matrix, times = torch.ones(size, size, device=device), []
+    matrix = torch.ones(size, size, device=device)
+    times = []
     products: list[Callable[..., torch.Tensor]] = [torch.matmul]
     if device.type == "cpu" and onednn.is_faster():
         products.append(onednn.linear)
@@ -60,8 +61,8 @@ def rows_of(benchmark: Benchmark, rounds: int, peak: float) -> Iterator[list[str
         _once(system)
     # Round by round, so that a slow spell of the machine hits every system.
     runs = list(zip(*([_once(system) for system in benchmark.systems] for _ in range(rounds)), strict=True))
-    medians = [statistics.median(seconds for seconds, _ in own) for own in runs]
-    for system, own, seconds in zip(benchmark.systems, runs, medians, strict=True):
+    medians = [statistics.median(seconds for seconds, _ in timings) for timings in runs]
+    for system, timings, seconds in zip(benchmark.systems, runs, medians, strict=True):
         yield [
             f"{benchmark.title} ({benchmark.items:,})" if system is benchmark.systems[0] else "",
             system.label,
@@ -70,7 +71,7 @@ def rows_of(benchmark: Benchmark, rounds: int, peak: float) -> Iterator[list[str
             f"{benchmark.items / seconds:,.1f}",
             f"{medians[0] / seconds:.2f}" if len(medians) > 1 else "",
             f"{system.tokens * benchmark.flops_a_token / seconds / peak:.0%}" if benchmark.flops_a_token else "",
-            f"{max(megabytes for _, megabytes in own):,.0f} MB",
+            f"{max(megabytes for _, megabytes in timings):,.0f} MB",
             system.quality(),
         ]
 

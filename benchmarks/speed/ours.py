@@ -74,7 +74,8 @@ class _FixedExamples(jobs.Job[Recipe]):
 
 def _train(model: SpanModel, make: Callable[[], Iterable[Example]]) -> Job:
     keep_freed_memory()
-    accelerator, (spec,) = Accelerator(mixed_precision="no"), plan_members(model.recipe, [Group("all")])
+    accelerator = Accelerator(mixed_precision="no")
+    (spec,) = plan_members(model.recipe, [Group("all")])
     here = origin(model.device, 1)
     with tempfile.TemporaryDirectory() as scratch:
         started = time.perf_counter()
@@ -86,7 +87,8 @@ def _train(model: SpanModel, make: Callable[[], Iterable[Example]]) -> Job:
 def pan(job: Job) -> Job:
     settings = {"encoder_dropout": 0.0, "batch_size": job["batch"], "micro_batch_tokens": 1024}
     recipe = PanRecipe(encoder=job["encoder"], **settings | job.get("settings", {}))
-    model, pairs = _load(job, recipe), [tuple(pair) for pair in job["pairs"]]
+    model = _load(job, recipe)
+    pairs = [tuple(pair) for pair in job["pairs"]]
     layout = PairLayout(model.tokenizer, recipe)
     if recipe.int8_training:
         int8_training.attach(model, list(layout.examples(pairs[:4])))
@@ -110,7 +112,8 @@ def classifier(job: Job) -> Job:
 
 def patents(job: Job) -> Job:
     recipe = load_recipe(PatentRecipe, "quick", {"encoder": job["encoder"], "epochs": 1, "batch_size": job["batch"]})
-    model, keys = _load(job, recipe), [Key(*row) for row in job["rows"]]
+    model = _load(job, recipe)
+    keys = [Key(*row) for row in job["rows"]]
 
     def layout() -> Layout:
         return Layout(Items(keys, recipe), model.tokenizer, recipe, job["titles"])

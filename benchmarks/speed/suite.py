@@ -104,8 +104,8 @@ class Suite:
         ours = self._ours("Pair model", "pairs-ours", **job)
 
         def difference() -> str:
-            theirs, own = (np.array(read_json(Path(r.command[-1]))["scores"]) for r in (peer, ours))
-            return f"within {np.abs(theirs - own).max():.0e} of the peer"
+            theirs, our_scores = (np.array(read_json(Path(r.command[-1]))["scores"]) for r in (peer, ours))
+            return f"within {np.abs(theirs - our_scores).max():.0e} of the peer"
 
         ours.quality = difference
         return Benchmark(
@@ -114,7 +114,8 @@ class Suite:
 
     def classifier(self) -> Benchmark:
         """A user's checkpoint, in the precision that is faster on this device."""
-        encoder, device = twin(BASE, self.runs), torch.device(self.device)
+        encoder = twin(BASE, self.runs)
+        device = torch.device(self.device)
         pairs = [pair for document in self._documents("validation", "hard")[:60] for pair in document.pairs()]
         precision = choose_precision("auto", device, _BASE_WIDTH, training=False)
         job = {"encoder": str(encoder), "pairs": pairs, "precision": precision, "warm": 32}
@@ -134,7 +135,8 @@ class Suite:
         documents = self._documents("validation")[: self._on_a_gpu(2700)]
         pairs = list(dict.fromkeys(pair for document in documents for pair in document.pairs()))
         job = {"encoder": str(encoder), "pairs": pairs, "precision": "fp16", "warm": 1024}
-        label, batches = "CrossEncoder in fp16, best of batch 64, 128, 256 and 512", [64, 128, 256, 512]
+        label = "CrossEncoder in fp16, best of batch 64, 128, 256 and 512"
+        batches = [64, 128, 256, 512]
         peer = self._peer(label, "gpu-pairs-peer", backend="torch", batches=batches, **job)
         systems = [peer, self._ours("Pair model in fp16", "gpu-pairs-ours", **job)]
         return Benchmark("Predict validation pairs with roberta-base", len(pairs), systems)
@@ -150,7 +152,8 @@ class Suite:
 
     def _problems(self, year: str) -> tuple[list[Document], Path]:
         """The first 100 validation documents of each level, and a folder that holds them."""
-        validation, problems = self._documents("validation", year=year), self.runs / f"problems-{year}"
+        validation = self._documents("validation", year=year)
+        problems = self.runs / f"problems-{year}"
         documents = [d for level in LEVELS for d in [d for d in validation if d.level == level][:100]]
         for document in documents:
             write_text(problems / str(document.level) / PROBLEM.name(document.problem), "\n".join(document.paragraphs))
@@ -218,7 +221,7 @@ class Suite:
         words = sum(len(line.split()) for lines in documents for line in lines)
         return Benchmark("Detect in words, whole process", words, [system])
 
-    def _essays(self) -> list[Sequence[str]]:
+    def _essays(self) -> Sequence[Sequence[str]]:
         return [source.paragraphs for source in validation_texts(self.data) if source.genre == "essays"][:100]
 
     def essays(self) -> Benchmark:
@@ -243,8 +246,10 @@ class Suite:
         return self._with_peers(self.small())
 
     def _with_peers(self, benchmark: Benchmark) -> Benchmark:
-        documents, peers = self._problems("pan24")[0], []
-        pairs, encoder = [pair for d in documents for pair in d.pairs()], str(twin(BASE, self.runs))
+        documents = self._problems("pan24")[0]
+        peers = []
+        pairs = [pair for d in documents for pair in d.pairs()]
+        encoder = str(twin(BASE, self.runs))
         batch = _TUNED_BATCH if self.device == "cpu" else _PEER_BATCH
         for backend in dict.fromkeys(["torch", *(self.peer_backends if self.device == "cpu" else [])]):
             label = f"CrossEncoder on roberta-base, batch {batch}, {PEER_BACKENDS[backend]}"
@@ -268,21 +273,22 @@ class Suite:
 
     def patents(self) -> Benchmark:
         rows = read_phrases(self.data / "uspppm/google-validation.csv", labelled=False).rows
-        theirs, own = self._patent_jobs(rows)
+        theirs, our_job = self._patent_jobs(rows)
         systems = [
             self._peer("CrossEncoder on pairs", "patents-peer", backend="torch", **theirs),
-            self._ours("V3, one order", "patents-ours", **own),
+            self._ours("V3, one order", "patents-ours", **our_job),
         ]
-        return Benchmark("Predict patent rows with MiniLM", len(rows), systems, flops_a_token(Path(own["encoder"])))
+        return Benchmark("Predict patent rows with MiniLM", len(rows), systems, flops_a_token(Path(our_job["encoder"])))
 
     def train_patents(self) -> Benchmark:
         rows = read_phrases(self.data / "uspppm/train.csv", labelled=True).rows[:1024]
-        (theirs, own), more = self._patent_jobs(rows), {"labels": [row.score for row in rows], "batch": 64}
+        theirs, our_job = self._patent_jobs(rows)
+        more = {"labels": [row.score for row in rows], "batch": 64}
         systems = [
             self._peer("Trainer on pairs", "train-patents-peer", **theirs, **more),
-            self._ours("V3", "train-patents-ours", **own, **more),
+            self._ours("V3", "train-patents-ours", **our_job, **more),
         ]
-        return Benchmark("Train MiniLM on patent rows", len(rows), systems, 3 * flops_a_token(Path(own["encoder"])))
+        return Benchmark("Train MiniLM on patent rows", len(rows), systems, 3 * flops_a_token(Path(our_job["encoder"])))
 
     def _hard_job(self, encoder: Path, count: int) -> dict[str, Any]:
         documents = self._documents("train", "hard")[:count]
@@ -313,7 +319,8 @@ class Suite:
         return Benchmark("Score PAN's validation documents, whole process", count, [System("evaluate", command)])
 
     def _predictor(self, label: str, model: str, file: str, count: int) -> Benchmark:
-        rows, given = read_phrases(self.data / file, labelled=False).rows[:count], self.runs / f"rows-{count}.csv"
+        rows = read_phrases(self.data / file, labelled=False).rows[:count]
+        given = self.runs / f"rows-{count}.csv"
         write_table(given, PHRASE_COLUMNS, (row.key for row in rows))
         flags = ["-i", str(given), "-o", str(self.runs / f"scores-{count}.csv"), "-m", model, "--device", self.device]
         system = System(label, [sys.executable, "-m", "uspppm", "predict", *flags])
@@ -334,7 +341,8 @@ class Suite:
         return self._predictor("Small patent model", "fast", "uspppm/train.csv", 12_000)
 
     def rank(self) -> Benchmark:
-        rows, given = read_phrases(self.data / "uspppm/train.csv", labelled=False).rows, self.runs / "phrases.txt"
+        rows = read_phrases(self.data / "uspppm/train.csv", labelled=False).rows
+        given = self.runs / "phrases.txt"
         phrases = list(dict.fromkeys(row.key.target for row in rows))[:10_000]
         write_text(given, "\n".join(phrases))
         command = [sys.executable, "-m", "uspppm", "rank", "hinged lid", "--targets", str(given)]

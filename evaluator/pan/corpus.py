@@ -58,7 +58,8 @@ def read_corpus(
             try:
                 if problem not in answers:
                     raise SpanscoreError(f"{entry.where}: has no {TRUTH.name(problem)}")
-                paragraphs, answer = reader.read(entry), read_answer(answers[problem])
+                paragraphs = reader.read(entry)
+                answer = read_answer(answers[problem])
                 require_agreement(entry, paragraphs, answers[problem], answer)
             except SpanscoreError as error:
                 faults.append(str(error))

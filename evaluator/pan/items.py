@@ -61,7 +61,7 @@ def _solutions(
 
 
 def _probabilities(table: Probabilities, level: str, problems: Sequence[str]) -> Floats:
-    if not any(own == level for own, _ in table):  # flat files, on one side or the other
+    if not any(its_level == level for its_level, _ in table):  # flat files, on one side or the other
         table = {(level, problem): prediction for (_, problem), prediction in table.items()}
     return _floats([table[level, problem].probabilities for problem in problems])
 
@@ -114,17 +114,28 @@ def pan_items(
             for table, source in zip(tables, predictions, strict=True)
         ]
         predictions = ["The DataFrame" if is_frame(p) else p for p in predictions]
-        found = [find(own, p, SOLUTION, split=split, level=level) for own, p in zip(listed, predictions, strict=True)]
+        found = [
+            find(files, p, SOLUTION, split=split, level=level) for files, p in zip(listed, predictions, strict=True)
+        ]
         for source, solutions in zip(predictions, found, strict=True):
-            if deep := [own for own in solutions if own.nested and own.folder[-1] != own.level]:
+            if deep := [
+                collection
+                for collection in solutions
+                if collection.nested and collection.folder[-1] != collection.level
+            ]:
                 log.warning(
                     "%s: PAN's evaluator looks in %s/ and would not find the solutions in %s/. Move them.",
                     *(source, deep[0].level, "/".join(deep[0].folder)),
                 )
-            if all(own.level is None for own in solutions) and len(truths) > 1 and all(t.level for t in truths):
+            if (
+                all(collection.level is None for collection in solutions)
+                and len(truths) > 1
+                and all(t.level for t in truths)
+            ):
                 raise SpanscoreError(f"{source}: has no level folders, but {truth} has several. Name one with --level.")
         for collection in truths:
-            answers, systems = _read_answers(collection.files, faults), []
+            answers = _read_answers(collection.files, faults)
+            systems = []
             name = collection.level or found[0][0].level or UNNAMED_LEVEL
             for source, solutions in zip(predictions, found, strict=True):
                 files = partner(collection, truths, solutions)

@@ -155,8 +155,8 @@ def find(
     return found
 
 
-def partner(collection: Collection, own: Sequence[Collection], others: Sequence[Collection]) -> dict[str, Entry]:
+def partner(collection: Collection, siblings: Sequence[Collection], others: Sequence[Collection]) -> dict[str, Entry]:
     """The files in `others` that go with `collection`, which is one of `own`."""
-    if len(own) == len(others) == 1 and None in (collection.level, others[0].level):
+    if len(siblings) == len(others) == 1 and None in (collection.level, others[0].level):
         return others[0].files
     return next((other.files for other in others if other.level == collection.level), {})

@@ -48,7 +48,9 @@ def read_probabilities(source: Any) -> Probabilities:
     found: dict[DocumentName, dict[int, float]] = defaultdict(dict)
     thresholds: dict[DocumentName, float] = {}
     for place, cells in table.rows:
-        level, problem, where = cells.get("level", "").lower(), from_text(cells["problem"]), f"{table.where}, {place}"
+        level = cells.get("level", "").lower()
+        problem = from_text(cells["problem"])
+        where = f"{table.where}, {place}"
         problem = _FILE_NAME.sub(r"\1", problem)
         by_boundary = found[level or None, problem]
         if level not in ("", *LEVELS):

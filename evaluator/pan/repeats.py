@@ -37,11 +37,13 @@ def read_texts(
     source: StrPath, item_sets: Sequence[LevelItems], split: str | None, level: str | None, *, keep_blank_lines: bool
 ) -> Texts:
     """The paragraphs of each level's scored documents."""
-    reader, texts = DocumentReader(keep_blank_lines), Texts()
+    reader = DocumentReader(keep_blank_lines)
+    texts = Texts()
     with open_source(source) as entries:
         collections = find(entries, source, PROBLEM, split=split, level=level)
         for item_set in item_sets:
-            files, texts[item_set.name] = _files(collections, item_set, source), {}
+            files = _files(collections, item_set, source)
+            texts[item_set.name] = {}
             for problem, answer in item_set.answers.items():
                 if problem not in files:
                     raise SpanscoreError(f"{source}: has no {PROBLEM.name(problem)} for {item_set.name}.")
@@ -62,7 +64,9 @@ def read_unlabelled(
     reader = DocumentReader(keep_blank_lines)
     with open_source(source) as entries:
         collections = find(entries, source, PROBLEM, split=split, level=level)
-        documents = [(own.level, reader.read(entry)) for own in collections for entry in own.files.values()]
+        documents = [
+            (collection.level, reader.read(entry)) for collection in collections for entry in collection.files.values()
+        ]
     reader.warn()
     return documents
 

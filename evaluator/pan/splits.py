@@ -119,7 +119,8 @@ def split_documents(
                 f"{where}: too few documents of two or more paragraphs{f' in {level}' if level else ''}: "
                 f"{len(documents)} to train on and {len(held_out)} held out."
             )
-        split.training[level], split.held_out[level] = documents[: recipe.documents or None], held_out
+        split.training[level] = documents[: recipe.documents or None]
+        split.held_out[level] = held_out
     if not recipe.trains_levels_apart:
         # Separate levels may share a folder. A model for all levels must be resumed on the same ones.
         split.hashes["levels"] = content_hash(sorted(split.hashes))

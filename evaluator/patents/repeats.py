@@ -13,7 +13,8 @@ from spanscore.store.seen import Seen
 def fresh_rows(rows: Sequence[Row], training: Sequence[Any]) -> dict[str, NDArray[np.bool_]]:
     """Masks of the `rows` whose pair, in either order, or whose anchor is not in the `training` tables."""
     keys = [row.key for source in training for row in read_phrases(source, labelled=False, preferred="train.csv").rows]
-    seen, units = Seen.of(anchor_units(keys).values()), anchor_units(row.key for row in rows)
+    seen = Seen.of(anchor_units(keys).values())
+    units = anchor_units(row.key for row in rows)
     new_pair = np.array([anchor_units([row.key])[row.key.anchor].pieces.isdisjoint(seen.hashes) for row in rows])
     new_anchor = np.array([not seen.holds(units[row.key.anchor]) for row in rows])
     return {"without training pairs": new_pair, "without training anchors": new_pair & new_anchor}

@@ -112,7 +112,8 @@ def _follows_from(labels: Sequence[float | None], values: Sequence[float | None]
 def rows_named_in(source: Any) -> Phrases:
     """The rows that a file of predictions stands for, with no scores."""
     try:
-        table, names = read_table(source, SUBMISSION, ["id"]), ["id"]
+        table = read_table(source, SUBMISSION, ["id"])
+        names = ["id"]
     except SpanscoreError:
         table = read_table(source, SUBMISSION, PHRASE_COLUMNS[:2])
         names = [name for name in PHRASE_COLUMNS if name in table.columns]

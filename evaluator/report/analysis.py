@@ -63,15 +63,15 @@ def _worst_documents(
     names = list(item_set.answers)
     for unit in np.argsort(-errors, kind="stable")[:_WORST_DOCUMENTS]:
         if errors[unit]:
-            own = item_set.units == unit
+            in_unit = item_set.units == unit
             marks = [
                 Mark(
                     ("Missed change" if change else "False change") if miss else ("Same author", "Change")[int(change)],
                     "wrong" if miss else "",
                 )
-                for change, miss in zip(item_set.truth[own], wrong[own], strict=True)
+                for change, miss in zip(item_set.truth[in_unit], wrong[in_unit], strict=True)
             ]
-            summary = f"Problem {names[unit]}: {int(errors[unit])} of {own.sum()} boundaries wrong"
+            summary = f"Problem {names[unit]}: {int(errors[unit])} of {in_unit.sum()} boundaries wrong"
             yield summary, documents[names[unit]], marks
 
 
@@ -87,7 +87,8 @@ def _f1_by_threshold(truth: Floats, probabilities: Floats) -> Curve:
 
 def _level(item_set: LevelItems, system: int, texts: Texts) -> Section:
     counts = confusion_rows(item_set.truth, item_set.predictions[system]).sum(axis=0).reshape(2, 2)
-    labels, title = ("No change", "Change"), f"Level: {item_set.name}"
+    labels = ("No change", "Change")
+    title = f"Level: {item_set.name}"
     authors = [(a.authors or 0, str(a.authors or "not given")) for a in item_set.answers.values() for _ in a.changes]
     grids: list[Cells] = [
         [["True \\ predicted", *labels], *([label, *heat(row)] for label, row in zip(labels, counts, strict=True))],
@@ -107,18 +108,21 @@ def _patents(item_set: PhraseItems, system: int) -> Iterator[Section]:
     sections = [(0, row.key.context[:1] or "not given") for row in item_set.rows]
     lengths = [(n, "4 or more" if n == 4 else str(n)) for n in words]
     groups = {"CPC section": sections, "Target, words": lengths}
-    yield Section("By group", [_breakdown(title, own, item_set, system, PEARSON) for title, own in groups.items()])
+    yield Section(
+        "By group", [_breakdown(title, labels, item_set, system, PEARSON) for title, labels in groups.items()]
+    )
     if not item_set.is_bounded(system):
         return
 
-    predicted, grid = item_set.predictions[system], np.zeros((len(_GRADES), len(_GRADES)))
+    predicted = item_set.predictions[system]
+    grid = np.zeros((len(_GRADES), len(_GRADES)))
     true_grades, predicted_grades = (np.rint(v * (len(_GRADES) - 1)).astype(int) for v in (item_set.truth, predicted))
     np.add.at(grid, (true_grades, predicted_grades), 1)
     rows: Cells = [["True \\ predicted", *(f"{grade:g}" for grade in _GRADES), "Mean prediction", "Squared error"]]
     for number, grade in enumerate(_GRADES):
-        if (own := true_grades == number).any():
-            error = mean_squared_error(item_set.truth[own], predicted[own])
-            rows.append([f"{grade:g}", *heat(grid[number]), bar(float(predicted[own].mean())), f"{error:.4f}"])
+        if (in_grade := true_grades == number).any():
+            error = mean_squared_error(item_set.truth[in_grade], predicted[in_grade])
+            rows.append([f"{grade:g}", *heat(grid[number]), bar(float(predicted[in_grade].mean())), f"{error:.4f}"])
     yield Section("Predicted against true scores, each to the nearest grade", [rows])
 
     worst = np.argsort(-np.abs(predicted - item_set.truth), kind="stable")[:_WORST_ROWS]

@@ -29,8 +29,10 @@ def with_interval(system: Mapping[str, Any], name: str, digits: int = 4) -> str:
 
 def score_grid(result: Mapping[str, Any], digits: int = 4) -> Grid:
     """The table of every system's and baseline's scores, with `digits` decimals."""
-    systems, patents = systems_of(result), result["task"] == "uspppm"
-    names, items = list(systems[0]["scores"]), "rows" if patents else "pairs"
+    systems = systems_of(result)
+    patents = result["task"] == "uspppm"
+    names = list(systems[0]["scores"])
+    items = "rows" if patents else "pairs"
 
     def last_column(scores: Sequence[Any], error: float | None = None, bounds: Any = None) -> list[str]:
         """The squared error, the mean over several levels, or nothing."""
@@ -111,7 +113,7 @@ def notes(result: Mapping[str, Any]) -> list[str]:
             f"Rows whose anchor or pair the training data holds, and so are not held out: {seen:,} of {total:,}."
         )
     elif overlap := result.get("overlap"):
-        counts = ", ".join(f"{name} {own['seen']:,} of {own['total']:,}" for name, own in overlap.items())
+        counts = ", ".join(f"{name} {count['seen']:,} of {count['total']:,}" for name, count in overlap.items())
         lines.append(f"Paragraphs or sentences that the training text holds: {counts}.")
     if "comparisons" in result:
         lines.append(f"A system is better where p, corrected for the number of tests, is below {ALPHA}.")

@@ -29,7 +29,9 @@ class PairLayout(Layout):
 
     def examples(self, pairs: Sequence[Pair], labels: Sequence[float] | None = None) -> Iterator[Example]:
         """One for each pair, whose place is its item."""
-        tokenizer, recipe, from_end = self.tokenizer, self.recipe, self.recipe.truncation == "boundary"
+        tokenizer = self.tokenizer
+        recipe = self.recipe
+        from_end = self.recipe.truncation == "boundary"
         room = recipe.max_length - len(tokenizer.prefix + tokenizer.separator + tokenizer.suffix)
         max_characters = room * MAX_CHARACTERS_PER_TOKEN
         for start in range(0, len(pairs), TEXTS_AT_ONCE):
@@ -43,7 +45,8 @@ class PairLayout(Layout):
                 a, b = share_room(len(first), len(second), room)
                 self.cut += a + b < len(first) + len(second) or max(map(len, pairs[item])) > max_characters
                 head = tokenizer.prefix + (first[len(first) - a :] if from_end else first[:a]) + tokenizer.separator
-                ids, label = head + second[:b] + tokenizer.suffix, UNLABELLED if labels is None else labels[item]
+                ids = head + second[:b] + tokenizer.suffix
+                label = UNLABELLED if labels is None else labels[item]
                 if recipe.compares:
                     span = Span(0, len(head), item, label, (len(head), len(ids)))
                 else:
@@ -51,7 +54,8 @@ class PairLayout(Layout):
                 yield Example(ids, len(head), (span,))
 
     def for_training(self, documents: Sequence[Labelled], member: str = "", epoch: int = 1) -> Iterator[Example]:
-        recipe, seen = self.recipe, Counter[tuple[Pair, float]]()
+        recipe = self.recipe
+        seen = Counter[tuple[Pair, float]]()
         most = 1 if recipe.unique_pairs else recipe.max_repeats
         pairs: list[Pair] = []
         labels = []

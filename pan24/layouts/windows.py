@@ -23,7 +23,8 @@ def windows(sizes: Sequence[int], room: int, overlap: int, first: int | None = N
     while covered < len(sizes) - 1:
         while sum(sizes[start : covered + 2]) > room:
             start += 1
-        end, used = start, 0
+        end = start
+        used = 0
         while end < len(sizes) and used + sizes[end] <= room and (covered or end != first):
             used += sizes[end]
             end += 1
@@ -37,7 +38,9 @@ class WindowLayout(Layout):
     counted = "paragraphs"
 
     def _examples(self, documents: Sequence[Labelled], seed: int | None) -> Iterator[Example]:
-        tokenizer, recipe, item = self.tokenizer, self.recipe, 0
+        tokenizer = self.tokenizer
+        recipe = self.recipe
+        item = 0
         room = recipe.max_length - len(tokenizer.prefix + tokenizer.suffix) + 1
         half = (room // 2 - 1) // 2
         max_characters = half * MAX_CHARACTERS_PER_TOKEN

@@ -19,7 +19,8 @@ def _one_more(size: int) -> torch.Tensor:
 
 def path_of(changes: Sequence[int]) -> list[tuple[int, int]]:
     """The `y` and `r` of each boundary."""
-    path, run = [], 0
+    path = []
+    run = 0
     for change in changes:
         path.append((change, run))
         run = 0 if change else min(run + 1, RUN - 1)
@@ -30,12 +31,15 @@ def log_partition(cases: torch.Tensor, counts: torch.Tensor, lengths: torch.Tens
     """For each document, the log of the sum of exp(score) over all of its possible answers."""
     # Longest first, so that the documents still being read are always a prefix.
     order = lengths.argsort(descending=True, stable=True)
-    starts, lengths = (lengths.cumsum(0) - lengths)[order], lengths[order]
+    starts = (lengths.cumsum(0) - lengths)[order]
+    lengths = lengths[order]
     steps = [starts[lengths > step] + step for step in range(int(lengths[0]))]
     mass = torch.zeros(len(lengths), RUN, COUNTS, dtype=torch.float64)
     mass[:, 0, 0] = 1
     scale = torch.zeros(len(lengths), dtype=torch.float64)
-    longer_run, next_count, new_run = _one_more(RUN).T, _one_more(COUNTS), torch.eye(RUN).double()[:, :1]
+    longer_run = _one_more(RUN).T
+    next_count = _one_more(COUNTS)
+    new_run = torch.eye(RUN).double()[:, :1]
     finished = []
     for step, scores in enumerate(cases[torch.cat(steps)].double().split([len(rows) for rows in steps])):
         top = scores.detach().amax((1, 2))
@@ -46,7 +50,8 @@ def log_partition(cases: torch.Tensor, counts: torch.Tensor, lengths: torch.Tens
         if (going := int((lengths > step + 1).sum())) < len(mass):
             weights = counts[order[going : len(mass)]].double().exp()
             finished.append((mass[going:].sum(1) * weights).sum(1).log() + scale[going:])
-            mass, scale = mass[:going], scale[:going]
+            mass = mass[:going]
+            scale = scale[:going]
     return torch.cat(finished[::-1])[order.argsort()]
 
 
@@ -65,6 +70,8 @@ def change_probabilities(cases: torch.Tensor, counts: torch.Tensor, lengths: tor
     """For each boundary. The derivative of the log partition by a case's score is that case's probability."""
     # Copies, since a tensor that was made in inference mode can take no part in a derivative.
     with torch.inference_mode(False), torch.enable_grad():
-        cases, counts, lengths = cases.detach().double().clone().requires_grad_(), counts.clone(), lengths.clone()
+        cases = cases.detach().double().clone().requires_grad_()
+        counts = counts.clone()
+        lengths = lengths.clone()
         (probabilities,) = torch.autograd.grad(log_partition(cases, counts.detach(), lengths).sum(), cases)
     return probabilities[:, 1].sum(1).clamp(0, 1)

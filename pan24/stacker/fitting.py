@@ -26,7 +26,8 @@ def _path(documents: Sequence[Document]) -> torch.Tensor:
 
 def fit_networks(stacker: Stacker, features: Features, documents: Sequence[Document], recipe: Recipe) -> None:
     """Train each of the stacker's networks from a seed of its own, on `documents`, which `features` describes."""
-    path, levels = _path(documents), torch.tensor([stacker.levels.index(document.level) for document in documents])
+    path = _path(documents)
+    levels = torch.tensor([stacker.levels.index(document.level) for document in documents])
     with Progress("Fitting the stacker", recipe.stacker_networks * recipe.stacker_epochs) as bar:
         for number in range(recipe.stacker_networks):
             torch.manual_seed(derive(recipe.seed, "stacker", number))
@@ -51,7 +52,8 @@ def fit_networks(stacker: Stacker, features: Features, documents: Sequence[Docum
 
 
 def _loss(network: Network, features: Features, path: torch.Tensor, levels: torch.Tensor) -> torch.Tensor:
-    scores, lengths = network(features), features.sizes - 1
+    scores = network(features)
+    lengths = features.sizes - 1
     cases = scores.cases[torch.arange(len(path)), levels.repeat_interleave(lengths)]
     likelihood = crf.log_likelihood(cases, scores.counts[torch.arange(len(levels)), levels], lengths, path)
     loss = (
@@ -74,17 +76,21 @@ def fit_mixing(
         documents: Held-out documents, which neither the members nor the stacker's networks trained on.
         recipe: Has the prior's spread and the number of folds.
     """
-    path, given = _path(documents), [document.level for document in documents]
-    levels, unfitted = stacker.likeliest(reading, given), copy.deepcopy(stacker)
+    path = _path(documents)
+    given = [document.level for document in documents]
+    levels = stacker.likeliest(reading, given)
+    unfitted = copy.deepcopy(stacker)
     evidence = stacker.evidence(reading, inputs)
     first_evidence = stacker.evidence(reading, stacker.without_deferred(inputs))
 
     def fit(target: Stacker, number: int, places: torch.Tensor) -> None:
-        true_path, tables = path[rows_of(reading.lengths, places)], evidence[number].of(places)
+        true_path = path[rows_of(reading.lengths, places)]
+        tables = evidence[number].of(places)
         target.mixing[number] = fit_weights(tables, true_path, unfitted.mixing[number], recipe.stacker_prior)
         target.thresholds[number] = best_threshold(tables.probabilities(target.mixing[number]).numpy())
         if target.deferred:
-            first, centre = first_evidence[number].of(places), unfitted.first_mixing[number]
+            first = first_evidence[number].of(places)
+            centre = unfitted.first_mixing[number]
             target.first_mixing[number] = fit_weights(first, true_path, centre, recipe.stacker_prior)
 
     probabilities = torch.zeros(len(path), dtype=torch.float64)
@@ -93,7 +99,8 @@ def fit_mixing(
         if not len(places := _places_of(level, levels)):
             continue
         fit(stacker, number, places)
-        folds, trial = torch.arange(len(places)) % recipe.stacker_folds, copy.deepcopy(unfitted)
+        folds = torch.arange(len(places)) % recipe.stacker_folds
+        trial = copy.deepcopy(unfitted)
         for fold in folds.unique():
             if len(fitted := places[folds != fold]):
                 fit(trial, number, fitted)

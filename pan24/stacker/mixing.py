@@ -17,7 +17,7 @@ _SURE = 1e-6
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ChangeScores:
     """One level's tables for the CRF, and the terms that mixing may add to staying in a run."""
 
     cases: torch.Tensor
@@ -25,13 +25,14 @@ class Evidence:
     terms: torch.Tensor
     lengths: torch.Tensor
 
-    def of(self, documents: torch.Tensor) -> "Evidence":
+    def of(self, documents: torch.Tensor) -> "ChangeScores":
         rows = rows_of(self.lengths, documents)
-        return Evidence(self.cases[rows], self.counts[documents], self.terms[rows], self.lengths[documents])
+        return ChangeScores(self.cases[rows], self.counts[documents], self.terms[rows], self.lengths[documents])
 
     def mixed(self, weights: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """The CRF's arguments. Weights of 0 leave the networks' scores as they are."""
-        trust, stay = weights[0].exp(), self.terms @ weights[1:]
+        trust = weights[0].exp()
+        stay = self.terms @ weights[1:]
         return self.cases * trust + torch.stack([stay, torch.zeros_like(stay)], 1), self.counts * trust, self.lengths
 
     def probabilities(self, weights: torch.Tensor) -> torch.Tensor:
@@ -56,13 +57,14 @@ def terms_of(reading: Reading, inputs: torch.Tensor) -> torch.Tensor:
 
 def carried_over(mixing: torch.Tensor, places: Sequence[int | None]) -> torch.Tensor:
     """Each level's weights for other inputs. `places` has each one's place in `mixing`, or None for a weight of 0."""
-    trust, halves = mixing[:, :1], mixing[:, 1:].unflatten(1, (2, -1))
-    own = [torch.zeros_like(halves[..., 0]) if place is None else halves[..., place] for place in places]
-    halves = torch.cat([torch.stack(own, 2), halves[..., -(SIMILARITIES + 1) :]], 2)
+    trust = mixing[:, :1]
+    halves = mixing[:, 1:].unflatten(1, (2, -1))
+    columns = [torch.zeros_like(halves[..., 0]) if place is None else halves[..., place] for place in places]
+    halves = torch.cat([torch.stack(columns, 2), halves[..., -(SIMILARITIES + 1) :]], 2)
     return torch.cat([trust, halves.flatten(1)], 1)
 
 
-def fit_weights(evidence: Evidence, path: torch.Tensor, centre: torch.Tensor, spread: float) -> torch.Tensor:
+def fit_weights(evidence: ChangeScores, path: torch.Tensor, centre: torch.Tensor, spread: float) -> torch.Tensor:
     """The likeliest weights under a normal prior, which keeps a few documents from deciding much."""
     weights = centre.clone().requires_grad_()
     optimiser = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
@@ -80,13 +82,13 @@ def fit_weights(evidence: Evidence, path: torch.Tensor, centre: torch.Tensor, sp
 
 
 def best_threshold(probabilities: NDArray[np.float64]) -> float:
-    """The cut with the best macro-F1 if `probabilities` are right.
+    """The threshold with the best macro-F1 if `probabilities` are right.
 
     Expected counts vary far less than the true labels of a few hundred documents would.
     """
-    cuts = np.array(sorted(np.arange(5, 96) / 100, key=lambda cut: abs(cut - 0.5)))
-    called = probabilities > cuts[:, None]
+    candidates = np.array(sorted(np.arange(5, 96) / 100, key=lambda cut: abs(cut - 0.5)))
+    called = probabilities > candidates[:, None]
     hits, rejections = called @ probabilities, ~called @ (1 - probabilities)
     errors = len(probabilities) - hits - rejections
     right = 2 * np.stack([hits, rejections])
-    return float(cuts[(right / np.maximum(right + errors, _SURE)).sum(0).argmax()])
+    return float(candidates[(right / np.maximum(right + errors, _SURE)).sum(0).argmax()])

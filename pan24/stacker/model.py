@@ -11,7 +11,7 @@ from torch import nn
 
 from pan24.recipe import Recipe
 from pan24.stacker.features import SIMILARITIES, Features
-from pan24.stacker.mixing import NO_SCORE, Evidence, carried_over, terms_of, weight_count
+from pan24.stacker.mixing import NO_SCORE, ChangeScores, carried_over, terms_of, weight_count
 from pan24.stacker.network import Network, Scores
 from pan24.stacker.reading import Reading
 from pan24.stacker.terms import BUCKETS
@@ -45,11 +45,12 @@ class Stacker(nn.Module):
 
     def __init__(self, topic_size: int, levels: Levels, recipe: Recipe) -> None:
         super().__init__()
-        self.levels, tables = list(levels), recipe.tables()
+        self.levels = list(levels)
+        tables = recipe.tables()
         self.inputs: list[tuple[str, ...]] = (
             [(name,) for name in tables] if recipe.stacker_inputs == "members" else [tuple(tables)]
         )
-        cross_encoders = [n for n, (_, own) in enumerate(tables.values()) if own.layout == "pairs"]
+        cross_encoders = [n for n, (_, settings) in enumerate(tables.values()) if settings.layout == "pairs"]
         self.deferred = cross_encoders if recipe.stacker_cascade else []
         self.limits = [recipe.cascade_of(level) if self.deferred else 0.0 for level in levels]
         self.networks = nn.ModuleList(Network(topic_size, len(levels), recipe) for _ in range(recipe.stacker_networks))
@@ -71,11 +72,12 @@ class Stacker(nn.Module):
         if len(self.inputs) == len(parent.inputs) == 1:
             places: list[int | None] = [0]
         else:
-            places = [parent.inputs.index(own) if own in parent.inputs else None for own in self.inputs]
+            places = [parent.inputs.index(name) if name in parent.inputs else None for name in self.inputs]
         first = parent.first_mixing if parent.deferred else parent.mixing
         has_second_stage = any(place in parent.deferred for place in places)
         self.mixing = carried_over(parent.mixing if has_second_stage else first, places)
-        self.first_mixing, self.thresholds = carried_over(first, places), parent.thresholds.clone()
+        self.first_mixing = carried_over(first, places)
+        self.thresholds = parent.thresholds.clone()
 
     def read(self, features: Features) -> Reading:
         """The mean of the networks' scores."""
@@ -84,7 +86,8 @@ class Stacker(nn.Module):
             each = [network(features) for network in self.networks]
         scores = Scores(*(torch.stack(parts).mean(0) for parts in zip(*each, strict=True)))
         after_a_boundary = features.places > 0
-        similarity, paired = features.similarity[after_a_boundary], features.paired[after_a_boundary]
+        similarity = features.similarity[after_a_boundary]
+        paired = features.paired[after_a_boundary]
         shares = scores.levels.double().softmax(1)
         return Reading(scores.cases, similarity, paired, scores.counts, shares, features.sizes - 1)
 
@@ -93,17 +96,18 @@ class Stacker(nn.Module):
         found = reading.level_shares.argmax(1).tolist()
         return [given if given in self.levels else self.levels[n] for given, n in zip(levels, found, strict=True)]
 
-    def evidence(self, reading: Reading, inputs: torch.Tensor) -> list[Evidence]:
+    def evidence(self, reading: Reading, inputs: torch.Tensor) -> list[ChangeScores]:
         """What the documents say if they are of each level."""
-        terms, tables = terms_of(reading, inputs), zip(reading.cases.unbind(1), reading.counts.unbind(1), strict=True)
-        return [Evidence(*table, terms, reading.lengths) for table in tables]
+        terms = terms_of(reading, inputs)
+        tables = zip(reading.cases.unbind(1), reading.counts.unbind(1), strict=True)
+        return [ChangeScores(*table, terms, reading.lengths) for table in tables]
 
     def without_deferred(self, inputs: torch.Tensor) -> torch.Tensor:
         """The inputs that the cascade's first stage has."""
         return inputs.index_fill(2, torch.tensor(self.deferred, dtype=torch.long), NO_SCORE)
 
     def first_stage(self, reading: Reading, inputs: torch.Tensor, levels: Levels) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each boundary's probability without the deferred inputs, and their say in the final one, from 0 to 1.
+        """Each boundary's probability without the deferred inputs, and their weight in the final one, from 0 to 1.
 
         They have none if the chance of an error is under the level's limit, and all from twice that. In between it
         grows evenly, so that no probability jumps when another device's rounding moves a boundary over the limit.
@@ -115,20 +119,21 @@ class Stacker(nn.Module):
     def judge(self, reading: Reading, inputs: torch.Tensor, levels: Levels) -> tuple[torch.Tensor, torch.Tensor]:
         """Each boundary's probability of a change, and each document's threshold.
 
-        Deferred inputs are read only where `first_stage` gives them a say.
+        Deferred inputs are read only where `first_stage` gives them a weight.
         """
         thresholds = self._level_shares(reading, levels) @ self.thresholds
         if not self.deferred:
             return self._probabilities(reading, inputs, levels, self.mixing), thresholds
-        first, say = self.first_stage(reading, inputs, levels)
+        first, weight = self.first_stage(reading, inputs, levels)
         # The CRF judges a document as a whole, so settled boundaries count as if the cross-encoders had agreed.
         inputs = inputs.to(first.dtype, copy=True)
-        inputs[:, 0, self.deferred] = torch.lerp(first[:, None], inputs[:, 0, self.deferred], say[:, None])
-        return torch.lerp(first, self._probabilities(reading, inputs, levels, self.mixing), say), thresholds
+        inputs[:, 0, self.deferred] = torch.lerp(first[:, None], inputs[:, 0, self.deferred], weight[:, None])
+        return torch.lerp(first, self._probabilities(reading, inputs, levels, self.mixing), weight), thresholds
 
     def _level_shares(self, reading: Reading, levels: Levels) -> torch.Tensor:
         """[documents, levels]: all for a document's given level, or else how likely each is."""
-        shares, certain = reading.level_shares.clone(), torch.eye(len(self.levels), dtype=torch.float64)
+        shares = reading.level_shares.clone()
+        certain = torch.eye(len(self.levels), dtype=torch.float64)
         for number, level in enumerate(self.levels):
             if level is not None:
                 shares[torch.tensor([given == level for given in levels])] = certain[number]
@@ -137,8 +142,11 @@ class Stacker(nn.Module):
     def _probabilities(
         self, reading: Reading, inputs: torch.Tensor, levels: Levels, mixing: torch.Tensor
     ) -> torch.Tensor:
-        evidence, shares = self.evidence(reading, inputs), self._level_shares(reading, levels)
-        each = torch.stack([own.probabilities(weights) for own, weights in zip(evidence, mixing, strict=True)], 1)
+        evidence = self.evidence(reading, inputs)
+        shares = self._level_shares(reading, levels)
+        each = torch.stack(
+            [of_network.probabilities(weights) for of_network, weights in zip(evidence, mixing, strict=True)], 1
+        )
         return (each * shares.repeat_interleave(reading.lengths, 0)).sum(1).clamp(max=1)
 
     def compare(self, reading: Reading, inputs: torch.Tensor) -> torch.Tensor:

@@ -28,9 +28,11 @@ class Network(nn.Module):
 
     def __init__(self, topic_size: int, levels: int, recipe: Recipe) -> None:
         super().__init__()
-        inputs, width = 3 * STYLE_FEATURES + 3 * SIMILARITIES, recipe.stacker_width
+        inputs = 3 * STYLE_FEATURES + 3 * SIMILARITIES
+        width = recipe.stacker_width
         # A paragraph's kind, such as a moderator's notice, takes this many numbers.
-        self.recipe, kinds = recipe, recipe.stacker_kinds
+        self.recipe = recipe
+        kinds = recipe.stacker_kinds
         self.register_buffer("centre", torch.zeros(STYLE_FEATURES + SIMILARITIES))
         self.register_buffer("spread", torch.ones(STYLE_FEATURES + SIMILARITIES))
         self.dropout = nn.Dropout(recipe.stacker_dropout)
@@ -65,7 +67,8 @@ class Network(nn.Module):
         same, change = self.pair(torch.cat([hidden, inputs, shared], 1)).chunk(2, dim=1)
 
         # Staying in a run scores the new paragraph with each one of that run.
-        after, near = j[gap == 0], hidden[gap == 0]
+        after = j[gap == 0]
+        near = hidden[gap == 0]
         stay = same.new_zeros(*features.paired.shape, same.shape[1]).index_put((j, gap), same)[after]
         stay = (stay.transpose(1, 2) * self.by_gap).cumsum(2)
         change = change[gap == 0] + self.place(torch.cat([kinds[after - 1], kinds[after], _place(features, after)], 1))
@@ -95,8 +98,8 @@ class Network(nn.Module):
             STYLE_FEATURES:
         ]
         usual = _means(similarity, owners[j])[owners[j]]
-        own = _means(similarity.repeat(2, 1), torch.cat([i, j]))
-        similarity = torch.cat([similarity, usual, own[i] + own[j] - 2 * usual], 1)
+        by_paragraph = _means(similarity.repeat(2, 1), torch.cat([i, j]))
+        similarity = torch.cat([similarity, usual, by_paragraph[i] + by_paragraph[j] - 2 * usual], 1)
         return torch.cat(
             [self.dropout(style * self.recipe.stacker_style_gain), similarity * self.recipe.stacker_similarity_gain], 1
         )
@@ -104,7 +107,8 @@ class Network(nn.Module):
 
 def _place(features: Features, after: torch.Tensor) -> torch.Tensor:
     """Where the boundaries before the rows `after` lie in their documents."""
-    before, size = features.places[after], features.sizes[features.owners[after]]
+    before = features.places[after]
+    size = features.sizes[features.owners[after]]
     return torch.stack([before == 1, before == size - 1, before.log(), (size - before).log(), (size - 1).log()], 1)
 
 

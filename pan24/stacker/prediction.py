@@ -41,8 +41,8 @@ class LoadedStacker:
 
     def in_doubt(self, reading: Reading, inputs: Floats, levels: Levels) -> NDArray[np.bool_]:
         """Whether each boundary goes on to the cascade's second stage."""
-        says = [self.stacker.first_stage(*part)[1] for part in _in_parts(reading, inputs, levels)]
-        return (torch.cat(says) > 0).numpy()
+        weights = [self.stacker.first_stage(*part)[1] for part in _in_parts(reading, inputs, levels)]
+        return (torch.cat(weights) > 0).numpy()
 
     def predict(self, reading: Reading, inputs: Floats, levels: Levels) -> tuple[Floats, Floats]:
         """The probability of a change at every boundary, and the threshold of every document."""
@@ -57,5 +57,5 @@ class LoadedStacker:
 
 def _in_parts(reading: Reading, inputs: Floats, levels: Levels) -> Iterator[tuple[Reading, torch.Tensor, Levels]]:
     for documents in torch.arange(len(levels)).split(_DOCUMENTS_AT_ONCE):
-        own_inputs = torch.from_numpy(inputs)[rows_of(reading.lengths, documents)]
-        yield reading.of(documents), own_inputs, [levels[place] for place in documents.tolist()]
+        their_inputs = torch.from_numpy(inputs)[rows_of(reading.lengths, documents)]
+        yield reading.of(documents), their_inputs, [levels[place] for place in documents.tolist()]

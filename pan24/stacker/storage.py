@@ -49,21 +49,24 @@ def save_stacker(stacker: Stacker, topics: Embedder, folder: Path) -> None:
 
 def load_stacker(folder: Path, manifest: Manifest, record: StackerRecord, recipe: Recipe) -> tuple[Stacker, Embedder]:
     """The stacker of the model `folder` and its topic encoder, checked by hash and by probe."""
-    own = folder / record.name
+    subfolder = folder / record.name
     needed = [f"{record.name}/{name}" for name in (_WEIGHTS, _SETTINGS, "config.json", "tokenizer.json")]
     manifest.require_intact(folder, [*needed, *manifest.files_of(record)])
-    tokenizer, settings = Tokenizer.from_file(own / "tokenizer.json"), read_json(own / _SETTINGS)
-    topics = Embedder(hub.locate_base(folder, record.base), own / "config.json", tokenizer, recipe.topic_length)
+    tokenizer = Tokenizer.from_file(subfolder / "tokenizer.json")
+    settings = read_json(subfolder / _SETTINGS)
+    topics = Embedder(hub.locate_base(folder, record.base), subfolder / "config.json", tokenizer, recipe.topic_length)
     stacker = Stacker(topics.size, settings["levels"], recipe)
     try:
-        stacker.load_state_dict(_renamed(read_tensors(own / _WEIGHTS)[0], _STORED_IDF, "idf"))
+        stacker.load_state_dict(_renamed(read_tensors(subfolder / _WEIGHTS)[0], _STORED_IDF, "idf"))
     except RuntimeError as error:
-        raise SpanscoreError(f"{own}: the weights do not fit the manifest's recipe: {first_line(error)}") from error
+        raise SpanscoreError(
+            f"{subfolder}: the weights do not fit the manifest's recipe: {first_line(error)}"
+        ) from error
     recorded = settings["probe"]["probabilities"]
     for found, value in zip(_probe(stacker, topics, settings["probe"]["paragraphs"]), recorded, strict=True):
         if not abs(found - value) <= probes.TOLERANCE:
             raise SpanscoreError(
-                f"{own}: its probe scores {found:.4f}, not {value:.4f}. "
+                f"{subfolder}: its probe scores {found:.4f}, not {value:.4f}. "
                 "Install the library versions that its manifest lists."
             )
     return stacker, topics

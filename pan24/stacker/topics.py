@@ -15,7 +15,9 @@ _TEXTS_PER_FILE = 4096
 
 def saved_topics(embedder: Embedder, paragraphs: Sequence[str], work: Path, key: str) -> tuple[torch.Tensor, float]:
     """The vectors, and the seconds that they took in this run or an earlier one. `key` names the embedder."""
-    texts, vectors, total = sorted(set(paragraphs)), dict[str, torch.Tensor](), 0.0
+    texts = sorted(set(paragraphs))
+    vectors = dict[str, torch.Tensor]()
+    total = 0.0
     for start in range(0, len(texts), _TEXTS_PER_FILE):
         part = texts[start : start + _TEXTS_PER_FILE]
         path = work / f"topics-{content_hash([key, *part])[:16]}.safetensors"

@@ -67,7 +67,8 @@ def inherited_stacker(parent: Path | None, recipe: Recipe) -> StoredStacker | No
     """The stacker that a model of `recipe` takes from its `parent`: the heaviest with the same settings."""
     if parent is None:
         return None
-    manifest, ours = open_model(parent, Recipe.task), recipe.stored()
+    manifest = open_model(parent, Recipe.task)
+    ours = recipe.stored()
     for model in sorted(manifest.models, key=lambda model: -model.weight_on(None)):
         theirs = Recipe.from_dict(model.recipe, str(parent / MANIFEST)).stored()
         if model.stacker and all(theirs[key] == ours[key] for key in _SETTINGS):
@@ -137,12 +138,16 @@ class StackerStage(Stage):
                 return
             manifest = read_manifest(self.workspace.folder, self.workspace.task)
             inputs = StackerInputs(self.networks_key, corpus_hash(self.held_out))
-            key, seen = manifest.stacker_key(*inputs), self._seen(manifest)
-            source, staged = self._reusable(inputs, key), self.workspace.stage(NAME)
+            key = manifest.stacker_key(*inputs)
+            seen = self._seen(manifest)
+            source = self._reusable(inputs, key)
+            staged = self.workspace.stage(NAME)
 
             if source and source.record.key == key:
                 log.info("%s: taken from %s.", NAME, source.folder)
-                stacker, scores, record = source.load(), source.record.scores, source.record.training
+                stacker = source.load()
+                scores = source.record.scores
+                record = source.record.training
                 table = source.folder / source.record.name / HELD_OUT_TABLE
                 if trained_on(*source) == seen and table.is_file():
                     shutil.copyfile(table, staged / HELD_OUT_TABLE)
@@ -175,7 +180,8 @@ class StackerStage(Stage):
 
     def _reusable(self, inputs: StackerInputs, key: str) -> StoredStacker | None:
         """A stacker of `--from` or `--reuse` that has `key`, or else one that has the same networks."""
-        options, found = self.training.options, list[StoredStacker]()
+        options = self.training.options
+        found = list[StoredStacker]()
         for folder in filter(None, [options.start_from, *options.reuse]):
             manifest = read_manifest(folder, self.workspace.task, Plan(self.recipe, self.training.hashes, (), inputs))
             found += [StoredStacker(folder, manifest, model.stacker) for model in manifest.models if model.stacker]
@@ -191,7 +197,8 @@ class StackerStage(Stage):
         """The stacker, its scores and its record of training. Its networks are the parent's, `source`'s or new."""
         stored = self.inherited or source
         networks, seconds = (stored.load(), 0.0) if stored else self._fitted_networks()
-        stacker, started = self._unmixed(networks), time.monotonic()
+        stacker = self._unmixed(networks)
+        started = time.monotonic()
         scores = self._mix(stacker, manifest, seen, staged)
         record = {"seconds": round(seconds + time.monotonic() - started), "code": self.training.code.digest}
         record |= origin(self.runtime.device, 1)
@@ -268,7 +275,8 @@ def mix(cascade: Cascade, fitted: Sequence[Document], scored: Sequence[Document]
         scored: Those of them to predict, since a score may count them.
         recipe: The whole recipe.
     """
-    stacker, texts = cascade.loaded.stacker, [document.paragraphs for document in fitted]
+    stacker = cascade.loaded.stacker
+    texts = [document.paragraphs for document in fitted]
     reading = cascade.loaded.read(texts)
     inputs = torch.from_numpy(cascade.inputs(reading, texts, [document.level for document in fitted]))
     unfitted = copy.deepcopy(stacker)

@@ -79,7 +79,8 @@ def rehearse(
     except ImportError as error:
         raise SpanscoreError("The rehearsal needs TIRA's format check. Run `pip install '.[tira]'`.") from error
     if source is None:
-        source, split = checkout / "examples/pan24", split or "validation"
+        source = checkout / "examples/pan24"
+        split = split or "validation"
         level = level or ("hard" if flat else None)
     with tempfile.TemporaryDirectory(prefix="spanscore-") as scratch:
         root = Path(scratch)

@@ -63,7 +63,8 @@ class DriftGate:
 
 
 def examples_of(model: SpanModel, texts: Sequence[str]) -> list[Example]:
-    tokenizer, examples = model.tokenizer, []
+    tokenizer = model.tokenizer
+    examples = []
     parts = [tokenizer.prefix + tokenizer.encode(t)[: model.recipe.max_length - 4] + tokenizer.suffix for t in texts]
     for item, ids in enumerate(parts):
         other = parts[item - 1] if model.recipe.compares else []

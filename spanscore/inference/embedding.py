@@ -21,7 +21,8 @@ class Embedder:
     def __init__(self, weights: Path, config: Path, tokenizer: Tokenizer, length: int) -> None:
         encoder = encoders.load_encoder(weights, encoders.read_config(config))
         encoders.require_embeddings(encoder, tokenizer, str(weights))
-        self.window, self.size = encoders.window(encoder) or length, int(encoder.config.hidden_size)
+        self.window = encoders.window(encoder) or length
+        self.size = int(encoder.config.hidden_size)
         self.model = SpanModel(encoder, tokenizer, Recipe(encoder="", max_length=min(length, self.window))).eval()
         # No score is read, but a back end's check must not depend on a random head.
         self.model.head.requires_grad_(False).weight.zero_()

@@ -21,7 +21,8 @@ def convert(models: Mapping[str, SpanModel], precision: str) -> None:
         chosen = choose_precision(precision, model.device, model.encoder.config.hidden_size, training=False)
         if chosen == "fp32":
             continue
-        gate, exact = DriftGate(model), {parameter: parameter.data for parameter in model.encoder.parameters()}
+        gate = DriftGate(model)
+        exact = {parameter: parameter.data for parameter in model.encoder.parameters()}
         originals.append(exact)
         for parameter, weight in exact.items():
             if weight.data_ptr() not in rounded:

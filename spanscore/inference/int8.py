@@ -86,8 +86,10 @@ class Int8Linear(nn.Module):
     def __init__(self, constants: Constants, *, by_token: bool = False) -> None:
         super().__init__()
         constants, (inputs, outputs) = dict(constants), constants["weight"].shape
-        make, number = onnx.helper, onnx.TensorProto.FLOAT
-        node, product = make.make_node, partial(make.make_node, "DynamicQuantizeMatMul", domain=_DOMAIN)
+        make = onnx.helper
+        number = onnx.TensorProto.FLOAT
+        node = make.make_node
+        product = partial(make.make_node, "DynamicQuantizeMatMul", domain=_DOMAIN)
         nodes = [node("Mul", ["x", "shrink"], ["even"])]
         has_outliers = len(constants["outliers"]) > 0
         rounded = "rounded" if has_outliers else "y"
@@ -155,7 +157,8 @@ def is_intact(cache: Path) -> bool:
 
 def convert(model: SpanModel, where: str, cache: Path | None = None) -> None:
     """Turn the encoder's linear maps to int8, and refuse if that changes what it gives for some fixed texts."""
-    gate, maps = DriftGate(model), {}
+    gate = DriftGate(model)
+    maps = {}
     for name, largest in _largest_inputs(model).items():
         maps[name] = quantised(cast(nn.Linear, model.encoder.get_submodule(name)), largest)
         # At once, so that the two forms are never both whole in memory.
@@ -207,8 +210,8 @@ def _largest_inputs(model: SpanModel) -> dict[str, torch.Tensor]:
     largest: dict[str, torch.Tensor] = {}
 
     def note(name: str, module: nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
-        own = inputs[0].abs().flatten(0, -2).amax(0)
-        largest[name] = own.maximum(largest.get(name, own))
+        highest = inputs[0].abs().flatten(0, -2).amax(0)
+        largest[name] = highest.maximum(largest.get(name, highest))
 
     linears = [(name, module) for name, module in model.encoder.named_modules() if isinstance(module, nn.Linear)]
     hooks = [module.register_forward_pre_hook(partial(note, name)) for name, module in linears]

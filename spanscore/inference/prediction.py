@@ -67,7 +67,8 @@ def score_vectors(
     model: SpanModel, vectors: NDArray[np.float32], tokens: Sequence[int], pairs: Sequence[Sequence[int]]
 ) -> NDArray[np.float64]:
     """What a `contrast` model gives for `pairs` of rows of `embed`, which are means of `tokens` tokens."""
-    means, counts = torch.from_numpy(vectors).to(model.device), torch.tensor(tokens, device=model.device)
+    means = torch.from_numpy(vectors).to(model.device)
+    counts = torch.tensor(tokens, device=model.device)
     # The head stays in float32, also while training scores an early epoch in half precision.
     with torch.no_grad(), torch.autocast(model.device.type, enabled=False):
         logits = [model.head(contrast(means[rows.T], counts[rows.T])) for rows in torch.tensor(pairs).split(_WINDOW)]
@@ -99,7 +100,8 @@ def _average(
 
     cpu_tokens = _THREAD_TOKENS if model.parallel else _CPU_TOKENS
     budget = TokenBudget(batch_tokens or (cpu_tokens if model.device.type == "cpu" else _GPU_TOKENS))
-    tokens, shared = budget.tokens, model.accelerator
+    tokens = budget.tokens
+    shared = model.accelerator
     rank, ranks = (shared.process_index, shared.num_processes) if shared else (0, 1)
     counts = np.zeros(len(totals))
     model.eval()
@@ -117,7 +119,8 @@ def _average(
     def work_of(some: Sequence[Example]) -> int:
         return cost * sum(len(example.ids) for example in some)
 
-    stream, cost = iter(examples), work_per_token(vars(model.encoder.config))
+    stream = iter(examples)
+    cost = work_per_token(vars(model.encoder.config))
     window = list(islice(stream, _WINDOW))
     # Unless the caller has counted the whole command's tokens, the first window stands for the rest.
     items_in_window = len({span.item for example in window for span in example.spans})

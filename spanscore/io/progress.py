@@ -36,7 +36,9 @@ class Progress:
     def __init__(
         self, label: str, total: float | Callable[[], float], done: float = 0, later: float = 0, *, shown: bool = True
     ) -> None:
-        self.label, self.note, self._later = label, "", later
+        self.label = label
+        self.note = ""
+        self._later = later
         self._amounts: list[Callable[[], float]] = [cache(total) if callable(total) else lambda: total]
         self._done = self._done_before = done
         self._shown = shown and logging.getLogger("spanscore").level <= logging.INFO

@@ -29,7 +29,9 @@ class UserCode:
 
         The modules beside it are hidden afterwards, since another system may have some of the same names.
         """
-        folder, before, wrote_bytecode = self._absolute.parent, set(sys.modules), sys.dont_write_bytecode
+        folder = self._absolute.parent
+        before = set(sys.modules)
+        wrote_bytecode = sys.dont_write_bytecode
         sys.path.insert(0, str(folder))
         sys.modules.update(self._modules)
         sys.dont_write_bytecode = True

@@ -20,7 +20,8 @@ def write_wheel(folder: Path) -> Path:
         installed = metadata.distribution("spanscore")
     except metadata.PackageNotFoundError as error:
         raise SpanscoreError("spanscore is not installed, so its wheel cannot be made. Run `pip install .`") from error
-    root, info = Path(__file__).parents[2], f"spanscore-{__version__}.dist-info"
+    root = Path(__file__).parents[2]
+    info = f"spanscore-{__version__}.dist-info"
     files = {
         path.relative_to(root).as_posix(): path.read_bytes()
         for package in _PACKAGES

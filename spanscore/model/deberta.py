@@ -46,7 +46,8 @@ class Attention:
         if known is None:
             # A GPU takes the bound, since reading the true figure would make its host wait.
             furthest = int(distances.abs().max()) if mask is None else longest - 1
-            window, known = min(middle, (furthest // _WINDOW_STEP + 1) * _WINDOW_STEP), {}
+            window = min(middle, (furthest // _WINDOW_STEP + 1) * _WINDOW_STEP)
+            known = {}
         else:
             window = middle  # what is kept must serve inputs of any length
         self.known = known
@@ -70,7 +71,9 @@ class Attention:
         return projections, partial(self._mix, attention, positions)
 
     def _mix(self, attention: Any, positions: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]) -> torch.Tensor:
-        length, longest, dtype = inputs[0].shape[1], positions[0].shape[1] // 2, inputs[0].dtype
+        length = inputs[0].shape[1]
+        longest = positions[0].shape[1] // 2
+        dtype = inputs[0].dtype
         within_reach = (table[:, longest - length : longest + length].to(dtype) for table in positions)
         # Heads first, so that one product serves every sequence: [heads, B, T, width].
         query, key, value, as_query, as_key = (

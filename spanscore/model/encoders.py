@@ -30,7 +30,8 @@ _UNSAFE_KEYS = {
 def quiet() -> Iterator[None]:
     """transformers reports every unused pre-training head; we check the loaded keys ourselves."""
     logs = transformers.utils.logging
-    verbosity, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    verbosity = logs.get_verbosity()
+    bars = logs.is_progress_bar_enabled()
     logs.set_verbosity_error()
     logs.disable_progress_bar()
     try:
@@ -157,7 +158,8 @@ def add_marker(encoder: PreTrainedModel, tokenizer: Tokenizer) -> None:
 
 def alias_marker(encoder: PreTrainedModel, tokenizer: Tokenizer) -> None:
     """`add_marker` for a table that never trains: it is not copied, so only the rows in use leave the disk."""
-    marker, separator = tokenizer.marker_id, tokenizer.separator[-1]
+    marker = tokenizer.marker_id
+    separator = tokenizer.separator[-1]
     encoder.get_input_embeddings().register_forward_pre_hook(
         lambda _, inputs: inputs[0].masked_fill(inputs[0] == marker, separator)
     )

@@ -52,7 +52,8 @@ def merge_each_step(encoder: nn.Module) -> None:
     """Multiply by `W + BA` at once. On a GPU, that is cheaper than three products over every token."""
     for module in adapted_maps(encoder):
         maps: Any = module
-        down, up = maps.lora_A["default"].weight, maps.lora_B["default"].weight
+        down = maps.lora_A["default"].weight
+        up = maps.lora_B["default"].weight
         module.forward = partial(_merged, maps.base_layer, down, up, maps.scaling["default"])
 
 
@@ -92,7 +93,8 @@ def over(base: E, adapter: Mapping[str, torch.Tensor], recipe: Recipe) -> E:
     """An adapted twin of `base` whose frozen weights lie in the same memory."""
     twin = copy.deepcopy(base, {id(p): nn.Parameter(p.data, requires_grad=False) for p in base.parameters()})
     for name in _targets(twin, recipe.lora_layers):
-        linear, like = twin.get_submodule(name), twin.get_parameter(f"{name}.weight")
+        linear = twin.get_submodule(name)
+        like = twin.get_parameter(f"{name}.weight")
         up, down = adapter[f"{name}.lora_B"].to(like), adapter[f"{name}.lora_A"].to(like)
         twin.set_submodule(name, Adapted(linear, down, up * (recipe.lora_alpha / recipe.lora_rank)))
     return twin

@@ -58,7 +58,8 @@ class SpanModel(nn.Module):
 
     def _sees_padding(self) -> bool:
         """Some encoders, as Funnel, pool over their padding, so a text's vectors would depend on its batch."""
-        tokenizer, mode = self.tokenizer, self.encoder.training
+        tokenizer = self.tokenizer
+        mode = self.encoder.training
         ids = tokenizer.prefix + tokenizer.encode("a b c d e f g h i")[:9] + tokenizer.suffix
         self.encoder.eval()
         with torch.no_grad():
@@ -120,7 +121,8 @@ class SpanModel(nn.Module):
 
     def encode(self, batch: Batch) -> torch.Tensor:
         """[B, T, H]: a vector for each token. Only those that a span reads are meaningful."""
-        types, wanted = batch.second_segment * self.tokenizer.second_type, (batch.spans | batch.versus).any(1)
+        types = batch.second_segment * self.tokenizer.second_type
+        wanted = (batch.spans | batch.versus).any(1)
         if len(batch.lengths) == len(batch.ids):
             return self._encode(batch.ids, types, batch.mask, wanted)
         mask = torch.arange(max(batch.lengths), device=self.device) < batch.parts[:, None]  # [P, longest]

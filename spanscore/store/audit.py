@@ -78,7 +78,9 @@ def file_checks(folder: Path, manifest: Manifest) -> Iterator[Check]:
 def recipe_checks(folder: Path, manifest: Manifest, kind: type[Settings]) -> Iterator[Check]:
     """The recipe stands in the manifest, in each member's record and on the hashed card. All must agree."""
     card = (folder / CARD).read_text(encoding="utf-8") if (folder / CARD).is_file() else ""
-    faults, shown, claimed = [], recipes_on(card, kind), recipes_of(manifest)
+    faults = []
+    shown = recipes_on(card, kind)
+    claimed = recipes_of(manifest)
     if manifest.recipe is None and not shown:
         yield Check("recipe", "not checked", f"{CARD} shows none")
         return
@@ -141,7 +143,8 @@ def lineage_checks(
     """
     found = ancestors(folder, manifest, places)
     for role, ancestor in found.items():
-        name, digest = f"{above}{role}", manifest.data[role][:16]
+        name = f"{above}{role}"
+        digest = manifest.data[role][:16]
         if ancestor is None:
             status: Status = "failed" if named and not any(found.values()) else "not checked"
             yield Check(name, status, f"no model with the hash {digest} is shipped, beside this one or at --parent")

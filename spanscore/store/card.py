@@ -57,9 +57,11 @@ def training_time(*records: Mapping[str, Any]) -> str:
     minutes: dict[str, float] = {}
     for run in chain.from_iterable(map(runs_in, records)):
         machine = run["hardware"]
-        unit, cores = f"min on {machine['device']}", 1
+        unit = f"min on {machine['device']}"
+        cores = 1
         if machine["device"] == "cpu":
-            unit, cores = "CPU core-min", machine["threads"]
+            unit = "CPU core-min"
+            cores = machine["threads"]
         minutes[unit] = minutes.get(unit, 0) + run["seconds"] / 60 * cores * machine["processes"]
     return " and ".join(f"{value:,.0f} {unit}" for unit, value in minutes.items())
 

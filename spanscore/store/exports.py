@@ -44,7 +44,8 @@ def _has_types(network: SpanModel) -> bool:
 
 def _write_tokenizer(network: SpanModel, folder: Path) -> None:
     """With `[TAR]` as a token of its own, which in our models has only an id."""
-    ours, backend = network.tokenizer, tokenizers.Tokenizer.from_str(network.tokenizer.to_json())
+    ours = network.tokenizer
+    backend = tokenizers.Tokenizer.from_str(network.tokenizer.to_json())
     backend.add_special_tokens(["[TAR]"])
     roles = {"cls_token": ours.prefix[0], "sep_token": ours.separator[-1], "pad_token": network.pad_id}
     names = ["input_ids", *(["token_type_ids"] if _has_types(network) else []), "attention_mask"]
@@ -69,7 +70,8 @@ def write_transformers(network: SpanModel, folder: Path) -> bool:
 
 def _token_classifier(network: SpanModel) -> Any:
     """The member as transformers' own class, unless its family has none that is an encoder and one linear layer."""
-    config, head = copy.deepcopy(network.encoder.config), network.head
+    config = copy.deepcopy(network.encoder.config)
+    head = network.head
     grades = head.grades if isinstance(head, GradedHead) else []
     config.id2label = dict(enumerate([f"{grade.rating} {grade.score:g}".strip() for grade in grades] or ["score"]))
     config.label2id = {label: number for number, label in config.id2label.items()}
@@ -92,7 +94,8 @@ class _Scorer(nn.Module):
     def forward(
         self, ids: torch.Tensor, mask: torch.Tensor, types: torch.Tensor, span: torch.Tensor, versus: torch.Tensor
     ) -> torch.Tensor:
-        network, recipe = self.network, self.network.recipe
+        network = self.network
+        recipe = self.network.recipe
         typed = {"token_type_ids": types} if _has_types(network) else {}
         hidden = network.encoder(input_ids=ids, attention_mask=mask, **typed).last_hidden_state
         sides = torch.stack([span, versus])

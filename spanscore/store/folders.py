@@ -88,7 +88,8 @@ def upgrade_unfinished_work(folder: Path, manifest: Manifest, keys: Mapping[str,
 
 def upgrade_recipe(kind: type[Settings], values: Mapping[str, Any]) -> tuple[Table, list[str]]:
     """The keys of a recipe of any release, as `kind` has them today, and those that it no longer has."""
-    current, foreign = format1.upgrade_recipe(values), format2.foreign_keys(kind.task, kind.model_fields)
+    current = format1.upgrade_recipe(values)
+    foreign = format2.foreign_keys(kind.task, kind.model_fields)
     return {key: current[key] for key in current if key not in foreign}, [key for key in current if key in foreign]
 
 

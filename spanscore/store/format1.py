@@ -31,7 +31,8 @@ def upgrade_recipe(recipe: Mapping[str, Any]) -> Values:
     """A stored recipe, from a file, a card or a manifest, with today's names. One that has them is unchanged."""
     upgraded = dict(recipe)
     if "companions" in upgraded:
-        old, new = upgraded.pop("companions"), upgraded.get("members")
+        old = upgraded.pop("companions")
+        new = upgraded.get("members")
         upgraded["members"] = old | new if isinstance(old, dict) and isinstance(new, dict) else new or old
     return upgraded
 
@@ -57,10 +58,12 @@ def upgrade_manifest(old: Values, folder: Path) -> Values:
 
 def _members(old: Sequence[Values], prefix: str) -> list[Values]:
     """The members of one model, whose names all begin with `prefix`."""
-    names, members = {member["name"] for member in old}, []
+    names = {member["name"] for member in old}
+    members = []
     for member in old:
         parsed: Any = _MEMBER_NAME.fullmatch(member["name"].removeprefix(prefix))
-        table, level = parsed["table"] or "", member["route"]
+        table = parsed["table"] or ""
+        level = member["route"]
         generalist = prefix + _name(table, "all")
         flat = upgrade_recipe(member["recipe"])
         flat |= {key: {} for key in flat.keys() & {"members", "specialists"}}
@@ -85,15 +88,18 @@ def _prefix(name: str) -> str:
 
 
 def _blended_models(members: Sequence[Values], stages: Sequence[Values]) -> list[Values]:
-    models, stacked = [], set()
+    models = []
+    stacked = set()
     for stage in stages:
-        own = _members([member for member in members if member["name"] in stage["members"]], _prefix(stage["name"]))
-        models.append({"recipe": upgrade_recipe(stage["recipe"]), "members": own, "stacker": _stacker(stage)})
+        upgraded = _members(
+            [member for member in members if member["name"] in stage["members"]], _prefix(stage["name"])
+        )
+        models.append({"recipe": upgrade_recipe(stage["recipe"]), "members": upgraded, "stacker": _stacker(stage)})
         stacked.update(stage["members"])
     plain = [member for member in members if member["name"] not in stacked]
     for prefix in dict.fromkeys(_prefix(member["name"]) for member in plain):
-        own = _members([member for member in plain if _prefix(member["name"]) == prefix], prefix)
-        models.append({"recipe": _recipe_of(own), "members": own})
+        upgraded = _members([member for member in plain if _prefix(member["name"]) == prefix], prefix)
+        models.append({"recipe": _recipe_of(upgraded), "members": upgraded})
     return [model | {"weight": None} for model in models]
 
 
@@ -114,8 +120,8 @@ def _unfinished_work(values: Values, folder: Path) -> Values:
     groups = {member["group"] for member in members if not member["replaces"]}
     levels = [key.removesuffix("/train") for key in values["data"] if key.endswith("/train")]
     planned = {path.parent.name for path in folder.glob(f"{WORK}/*/checkpoint.safetensors")}
-    for table, own in {"": {}, **recipe.get("members", {})}.items():
-        keys = recipe | own
+    for table, of_table in {"": {}, **recipe.get("members", {})}.items():
+        keys = recipe | of_table
         planned |= {_name(table, group) for group in groups}
         for level, specialist in keys.get("specialists", {}).items():
             if level in levels and not keys["per_level"] and (keys | specialist).get(f"{level}_share", 1):
@@ -179,7 +185,8 @@ def _assign_member_keys(manifest: Manifest, plan: Plan) -> None:
                     manifest.data.get("encoder") in hashes and stored.encoder == spec.recipe.stored()["encoder"]
                 )
             if "parent" in data:
-                same_start, same_encoder = member.table == spec.table, True
+                same_start = member.table == spec.table
+                same_encoder = True
             else:
                 start = manifest.member(member.replaces) if member.replaces else None
                 same_start = (start and start.key) == spec.starts_from

@@ -129,17 +129,19 @@ def load_members(
         encoder.to(device)
     models = []
     for member, recipe in members:
-        own = folder / member.name
+        subfolder = folder / member.name
         try:
-            adapter = read_tensors(own / ADAPTER)[0] if member.base else None
+            adapter = read_tensors(subfolder / ADAPTER)[0] if member.base else None
             if adapter and len(members) == 1 and not bare:
                 lora.merge(encoder, adapter, recipe)
             model = SpanModel(
                 lora.over(encoder, adapter, recipe) if adapter and len(members) > 1 else encoder, tokenizer, recipe
             )
-            _restore_head(model, own)
+            _restore_head(model, subfolder)
         except (KeyError, RuntimeError, ZeroDivisionError) as error:
-            raise SpanscoreError(f"{own}: the weights do not fit the manifest's recipe: {first_line(error)}") from error
-        probes.check(model.to(device), member.probes, str(own), scored=not bare)
+            raise SpanscoreError(
+                f"{subfolder}: the weights do not fit the manifest's recipe: {first_line(error)}"
+            ) from error
+        probes.check(model.to(device), member.probes, str(subfolder), scored=not bare)
         models.append(model)
     return models

@@ -19,7 +19,8 @@ _TEXTS = (
 
 def _scores(model: SpanModel, texts: Sequence[list[int]]) -> list[float]:
     """In one batch, since a short pass takes as long as reading the weights does."""
-    tokenizer, examples = model.tokenizer, []
+    tokenizer = model.tokenizer
+    examples = []
     for ids in texts:
         part = ids[: (model.recipe.max_length - 6) // 2]
         head = tokenizer.prefix + part + tokenizer.separator

@@ -23,7 +23,8 @@ _SHORTEST, _LONGEST = 4, 20
 # Boilerplate stands in at least so many documents, and in so many times as many as the usual sentence does.
 _BOILERPLATE_USES = 10
 # A hash has 40 bits, which keeps a record small. One more, the lowest, marks boilerplate.
-_DROPPED_BITS, _BOILERPLATE = 24, np.uint64(1)
+_DROPPED_BITS = 24
+_BOILERPLATE = np.uint64(1)
 HASH_LIMIT = 2**41
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _WORD, _SENTENCE_END = re.compile(r"\w+"), re.compile(r"[.!?]\W*\s")
@@ -37,7 +38,8 @@ def _words(text: str) -> list[int]:
 def _run_hashes(words: Sequence[int]) -> Hashes:
     """[_LONGEST, words]: at `[n - 1, i]`, the hash of the `n` words from `i` on. Runs past the end match nothing."""
     padded = np.array([*words, *[0] * _LONGEST], dtype=np.uint64) + np.uint64(1)
-    running, rows = np.zeros(len(words), dtype=np.uint64), []
+    running = np.zeros(len(words), dtype=np.uint64)
+    rows = []
     for length in range(_LONGEST):
         running = (running ^ (running >> np.uint64(32)) ^ padded[length : length + len(words)]) * _MULTIPLIER
         rows.append(running)

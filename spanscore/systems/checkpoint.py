@@ -82,7 +82,8 @@ def read_checkpoint(folder: Path, base: Path | None, options: Options) -> Checkp
     if not options.max_length or encoders.window(model.base_model):
         length = min(length, window if window > 0 else _NO_LIMIT)
 
-    output, labels = options.output, [model.config.id2label[number] for number in range(model.config.num_labels)]
+    output = options.output
+    labels = [model.config.id2label[number] for number in range(model.config.num_labels)]
     if output == "auto" and len(labels) == 1:
         activation = stored.get("activation_fn") or str(getattr(model.config, "sentence_transformers", ""))
         is_regression = model.config.problem_type == "regression" and "Sigmoid" not in activation
@@ -146,7 +147,8 @@ def _classifier(folder: Path) -> Any:
 def _adapted(folder: Path, base: Path) -> Any:
     from peft import PeftModel
 
-    weights, labels = folder / "adapter_model.safetensors", None
+    weights = folder / "adapter_model.safetensors"
+    labels = None
     if not weights.is_file():
         raise SpanscoreError(f"{folder}: has no {weights.name}. Save the adapter again with `save_pretrained`.")
     hub.require_real_files([weights])

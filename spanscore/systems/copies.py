@@ -19,7 +19,8 @@ def write_bundle(model: OpenModel[Any], output: Path) -> Path:
     # Not at the top: the hub's client is slow to import, and `verify` and `--help` come through here.
     from spanscore.store.hub import locate_base
 
-    folder, manifest = model.folder, model.identified()
+    folder = model.folder
+    manifest = model.identified()
     manifest.require_intact(folder, manifest.files)
     with new_folder(output) as target:
         sources = {name: folder / name for name in manifest.files}
@@ -53,7 +54,8 @@ def copy_into_blend(
     for model, label, weight in zip(models, labels(len(models)), weights, strict=True):
         if not weight:
             continue
-        source, manifest = model.folder, model.identified()
+        source = model.folder
+        manifest = model.identified()
         manifest.require_intact(source, manifest.files)
         blend.blend += [_copy(source, manifest, whole, label, weight, target, blend) for whole in manifest.models]
         for system in manifest.systems:

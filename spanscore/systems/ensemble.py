@@ -89,7 +89,8 @@ class Ensemble(OpenModel[R]):
         (member,) = members
         files = [digest for path, digest in self.manifest.files.items() if path.startswith(f"{member.name}/")]
         cache = int8.cache_path(content_hash([files, member.base and member.base.hashes, member.recipe, member.probes]))
-        where, cached = str(self.folder / member.name), int8.is_intact(cache)
+        where = str(self.folder / member.name)
+        cached = int8.is_intact(cache)
         (network,) = self._read(members, device, bare=cached)
         if cached:
             int8.restore(network, where, cache)
@@ -120,7 +121,9 @@ def weighted_mean(members: Sequence[Member], levels: Sequence[str | None], score
         levels: The level of each item, or None.
         scores: By a member's name, its scores of the items that it serves, in their order.
     """
-    totals, weights, places = np.zeros(len(levels)), np.zeros(len(levels)), served_by(members, levels)
+    totals = np.zeros(len(levels))
+    weights = np.zeros(len(levels))
+    places = served_by(members, levels)
     for member in members:
         if member.name in places:
             totals[places[member.name]] += member.weight * scores[member.name]

@@ -42,7 +42,8 @@ def folder_of(model: StrPath, shipped: Path) -> Path:
 
 def names_a_model(name: StrPath) -> bool:
     """Whether the existing path `name` is a model or a system, as opposed to its predictions."""
-    path, markers = Path(name), (MANIFEST, SCRIPT, ADAPTER_CONFIG, "config.json")
+    path = Path(name)
+    markers = (MANIFEST, SCRIPT, ADAPTER_CONFIG, "config.json")
     return path.suffix in (".py", ".toml") or any((path / marker).is_file() for marker in markers)
 
 
@@ -74,7 +75,8 @@ def _described_classifier(path: Path, runtime: Runtime) -> Classifier:
         raise SpanscoreError(
             f'{path}: has no line classifier = "FOLDER OR HUB NAME". A recipe is for `train --recipe`.'
         )
-    options, folder = checked_options(keys, str(path)), path.parent / Path(name).expanduser()
+    options = checked_options(keys, str(path))
+    folder = path.parent / Path(name).expanduser()
     if not folder.is_dir():
         from spanscore.store.hub import fetch_model
 

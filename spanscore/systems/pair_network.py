@@ -67,7 +67,8 @@ class PairNetwork:
                 yield Example(ids, len(ids) - second, (Span(0, 1, start + row),))
 
     def _one_by_one(self, pairs: Sequence[Pair]) -> Floats:
-        checkpoint, scores = self.checkpoint, []
+        checkpoint = self.checkpoint
+        scores = []
         with torch.no_grad(), Progress("Scoring", len(pairs)) as progress:
             for first, second in pairs:
                 inputs = checkpoint.encode([first], [second], return_tensors="pt").to(checkpoint.model.device)
@@ -83,7 +84,8 @@ class _Batched(SpanModel):
         backend = tokenizers.Tokenizer.from_str(checkpoint.tokenizer.backend_tokenizer.to_str())
         tokenizer = Tokenizer(backend, "", any_layout=True)
         tokenizer.second_type = 1
-        model, encoder = checkpoint.model, checkpoint.model.base_model
+        model = checkpoint.model
+        encoder = checkpoint.model.base_model
         super().__init__(encoder, tokenizer, Recipe(encoder="", max_length=checkpoint.max_length or 2**20))
         self.checkpoint, self.classifier = checkpoint, model
         self.has_types = "token_type_ids" in checkpoint.tokenizer.model_input_names

@@ -40,7 +40,8 @@ def _closure(requirements: Iterable[Requirement]) -> dict[str, str]:
     waiting = [(requirement, set[str]()) for requirement in requirements]
     while waiting:
         requirement, wanted = waiting.pop()
-        name, marker = canonicalize_name(requirement.name), requirement.marker
+        name = canonicalize_name(requirement.name)
+        marker = requirement.marker
         if name in found or (marker and not any(marker.evaluate({"extra": extra}) for extra in {"", *wanted})):
             continue
         try:

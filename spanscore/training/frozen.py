@@ -70,7 +70,8 @@ def _forward(module: Any, frozen: Frozen, inputs: torch.Tensor) -> torch.Tensor:
     if not (module.training or torch.is_autocast_enabled("cpu")):
         exact: torch.Tensor = type(module).forward(module, inputs)
         return exact
-    down, up = module.lora_A["default"].weight, module.lora_B["default"].weight * module.scaling["default"]
+    down = module.lora_A["default"].weight
+    up = module.lora_B["default"].weight * module.scaling["default"]
     step: Any = _Adapted
     given = (tensor.to(frozen.dtype) for tensor in (inputs.flatten(0, -2).contiguous(), down, up))
     rows: torch.Tensor = step.apply(*given, frozen)

@@ -64,7 +64,9 @@ class _VnniProduct:
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None = None) -> None:
         integers, step = _rounded(weight)
-        self.integers, self.step, self.bias = integers.T.contiguous(), step[:, 0], bias
+        self.integers = integers.T.contiguous()
+        self.step = step[:, 0]
+        self.bias = bias
 
     def __call__(self, rows: torch.Tensor) -> torch.Tensor:
         integers, step = _rounded(rows)

@@ -62,7 +62,9 @@ class Epoch:
 
 def plan_epochs(job: Job[Any], model: SpanModel) -> list[Epoch]:
     """Every step of the run. The plan depends only on the recipe and the data, so a resumed run makes it again."""
-    recipe, planned, first = job.recipe, [], 0
+    recipe = job.recipe
+    planned = []
+    first = 0
     for number in range(1, recipe.epochs + recipe.extra_epochs + 1):
         batches = updates(
             job.examples(model.tokenizer, number), recipe, derive(recipe.seed, job.spec.group, "epoch", number)
@@ -119,7 +121,8 @@ class Fitting:
 
         `later_work` is the training that the command has left after this member, as a multiple of this member's.
         """
-        job, epochs = self.job, plan_epochs(self.job, self.model)
+        job = self.job
+        epochs = plan_epochs(self.job, self.model)
         total = epochs[-1].steps.stop
         if restored := checkpoints.restore(self.work / CHECKPOINT, job.spec.key, self.optimiser):
             self.state, self.kept = restored
@@ -155,7 +158,9 @@ class Fitting:
 
     def _step(self, epoch: Epoch, total: int) -> float:
         """Make the next update, and return its learning rate."""
-        recipe, step, schedule = self.recipe, self.state.step, epoch.schedule
+        recipe = self.recipe
+        step = self.state.step
+        schedule = epoch.schedule
         if step == schedule.start:
             self.optimiser.restart()
         factor = rate_factor(recipe, step - schedule.start, len(schedule))
@@ -181,7 +186,8 @@ class Fitting:
 
     def _log_losses(self, epoch: Epoch, rate: float, total: int) -> str:
         """Record the mean loss since the last call, and return it in words."""
-        loss, r = statistics.fmean(self._losses), _correlation(self._recent)
+        loss = statistics.fmean(self._losses)
+        r = _correlation(self._recent)
         self._losses.clear()
         self._record(epoch=epoch.number, rate=rate, loss=loss, running_r=r)
         return f"step {self.state.step:,} of {total:,}, epoch {epoch.number}, loss {loss:.4f}, running r {r}"
@@ -199,9 +205,11 @@ class Fitting:
         if score is not None and self.is_main:
             log.info("%s: epoch %d of %d, held-out score %.4f.", self.job.name, epoch.number, epochs, score)
         if recipe.keep == "last":
-            state.kept_epoch, state.kept_score = epoch.number, score
+            state.kept_epoch = epoch.number
+            state.kept_score = score
         elif state.kept_score is None or (score is not None and score > state.kept_score):
-            state.kept_epoch, state.kept_score = epoch.number, score
+            state.kept_epoch = epoch.number
+            state.kept_score = score
             self.kept = {}
             if epoch.number < epochs:
                 self.kept = {name: p.detach().to("cpu", copy=True) for name, p in self.optimiser.parameters.items()}

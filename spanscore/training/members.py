@@ -84,7 +84,8 @@ class Members:
         self.reusable = [self._source(folder) for folder in options.reuse]
         self.earlier = self._earlier_members(options.start_from) if options.start_from else {}
 
-        device, distributed = choose_device(options.device), int(os.environ.get("WORLD_SIZE", "1")) > 1
+        device = choose_device(options.device)
+        distributed = int(os.environ.get("WORLD_SIZE", "1")) > 1
         self.accelerator = Accelerator(
             cpu=distributed and device.type == "cpu", mixed_precision="no", gradient_accumulation_steps=1
         )
@@ -117,14 +118,16 @@ class Members:
 
     def _resolve(self, job: Job[Any]) -> None:
         """Give `job` its key and what it has seen, both of which depend on where it starts."""
-        starts_from, inherited = None, Seen()
+        starts_from = None
+        inherited = Seen()
         if self.parent:
             member = self.starts[job.name]
             starts_from = content_hash(self.parent.manifest.weights_of(member))
             inherited = seen_by(*self.parent, [member])
         elif job.spec.replaces:
             start = self.jobs[job.spec.replaces]
-            starts_from, inherited = start.spec.key, start.seen
+            starts_from = start.spec.key
+            inherited = start.seen
         job.spec = self._with_key(job, job.spec, starts_from)
         job.seen = job.training_data() | inherited
 
@@ -150,7 +153,9 @@ class Members:
 
     def _earlier_members(self, folder: Path) -> dict[str, Found]:
         """For `--from`: the member of `folder` that each job goes on from, by the job's name."""
-        source, earlier, lacking = self._source(folder), {}, []
+        source = self._source(folder)
+        earlier = {}
+        lacking = []
         if source.manifest.recipe is None:
             raise SpanscoreError(f"{folder}: a blend cannot be trained further. Give one of its models to --from.")
         # A specialist begins anew, since the member that it starts from has moved on.
@@ -232,7 +237,8 @@ class Members:
 
     def _starting_model(self, job: Job[Any]) -> SpanModel:
         """The network with the weights that its training starts from."""
-        recipe, encoder = job.recipe, self.encoders[job.name]
+        recipe = job.recipe
+        encoder = self.encoders[job.name]
         torch.manual_seed(derive(recipe.seed, job.spec.group, "weights"))
         examples = job.examples(encoder.tokenizer, 1)
         mean_label = statistics.fmean(span.label for example in examples for span in example.spans)
@@ -295,7 +301,8 @@ class Members:
         self._add(job, model, state.kept_score, training, staged)
 
     def _copy(self, job: Job[Any], found: Found) -> None:
-        staged, member = self.workspace.stage(job.name), found.member
+        staged = self.workspace.stage(job.name)
+        member = found.member
         for name in (*network_files(member), METRICS):
             shutil.copyfile(found.folder / member.name / name, staged / name)
         (model,) = load_members(found.folder, found.manifest, [(member, job.recipe)], self.device)

@@ -41,7 +41,8 @@ def _recipe_of(kind: type[Recipe], manifest: Manifest, where: str) -> Table:
 
 def handed_on(parent: OpenModel[R], for_little_data: Mapping[str, object], overrides: Mapping[str, object]) -> R:
     """The recipe of `parent`, with keys that fit it to a small data set, and with the user's `--set`."""
-    kind, where = parent.recipe_type, str(parent.folder / MANIFEST)
+    kind = parent.recipe_type
+    where = str(parent.folder / MANIFEST)
     if any(member.recipe.get("loss") for member in parent.manifest.all_members) and "loss" not in overrides:
         log.warning("%s trained with a loss of its own. To go on with that, name it with --set loss=.", parent.folder)
     changes = {**_FRESH_START, **for_little_data, **overrides}
@@ -51,7 +52,8 @@ def handed_on(parent: OpenModel[R], for_little_data: Mapping[str, object], overr
 def fitted_to(parent: OpenModel[R], recipe: R) -> R:
     """`recipe` with the encoders of `parent`, and with the shapes of its adapters."""
     manifest = parent.manifest
-    inherited, used = {}, set()
+    inherited = {}
+    used = set()
     for table, (_, child) in recipe.tables().items():
         member = members_of_table(manifest, table)[0]
         inherited[table] = _inherited_keys(child, parent.recipe_of(member), parent.folder)

@@ -111,7 +111,8 @@ class TrainStep:
     def _gradient(self, examples: Sequence[Example], seed: int) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """The mean loss, and [B, S, 2] scores and labels for each of this rank's micro-batches."""
         rank, ranks = self.accelerator.process_index, self.accelerator.num_processes
-        mine, labelled = shard_by_tokens(examples, ranks)[rank], self.model.labelled(examples)
+        mine = shard_by_tokens(examples, ranks)[rank]
+        labelled = self.model.labelled(examples)
 
         def accumulate(tokens: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
             self.adam.zero_grad()
@@ -141,9 +142,11 @@ class TrainStep:
                 bucket.clear()
 
     def _backward(self, examples: Sequence[Example], labelled: int) -> tuple[torch.Tensor, torch.Tensor]:
-        model, alpha = self.model, self.recipe.rdrop_alpha
+        model = self.model
+        alpha = self.recipe.rdrop_alpha
         batch = model.collate(examples)
-        passed, grade_logits = batch.doubled() if alpha else batch, None
+        passed = batch.doubled() if alpha else batch
+        grade_logits = None
         with self.autocast():
             if self.recipe.grade_weight:
                 logits, grade_logits = model.logits_with_grades(passed)

@@ -25,7 +25,8 @@ class TeacherScores:
     """They can take longer than training. Each part has a file, so the processes in one folder share the work."""
 
     def __init__(self, output: Path, teacher: str, options: RunOptions) -> None:
-        self.folder, self.options = output / WORK / f"teacher-{teacher[:16]}", options
+        self.folder = output / WORK / f"teacher-{teacher[:16]}"
+        self.options = options
         self._known: dict[str, list[float]] = {}
         self._read: set[Path] = set()
         self._has_scored = False

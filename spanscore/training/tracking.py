@@ -45,7 +45,8 @@ def tracker_for(name: str | None, work: Path, settings: Mapping[str, Any]) -> It
         return
     from accelerate.tracking import TensorBoardTracker, WandBTracker
 
-    model, member = work.resolve().parent.parent, work.name
+    model = work.resolve().parent.parent
+    member = work.name
     logs = model.with_name(f"{model.name}-logs")
     logs.mkdir(parents=True, exist_ok=True)
     if name == "tensorboard":

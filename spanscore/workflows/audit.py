@@ -115,7 +115,8 @@ def _member_checks(task: Task[M, D], audited: Audited[M, D], member: Member) -> 
 
 
 def _score_checks(task: Task[M, D], audited: Audited[M, D], member: Member, network: Any) -> Iterator[Check]:
-    model, job = audited.model, audited.jobs[member.name]
+    model = audited.model
+    job = audited.jobs[member.name]
     job.seen = trained_on(model.folder, model.manifest, member)
     score = job.rescore(network)
     yield compare(f"{member.name}: score", member.scores[task.measure], score)
@@ -129,7 +130,8 @@ def _score_checks(task: Task[M, D], audited: Audited[M, D], member: Member, netw
 
 def _really_seen(audited: Audited[M, D], member: Member) -> Seen:
     """What a member has seen, from the data and from its ancestors' own records, and not from its own record."""
-    model, job = audited.model, audited.jobs[member.name]
+    model = audited.model
+    job = audited.jobs[member.name]
     seen = job.training_data()
     if model.manifest.recipe is None:
         # A blend does not name its models' ancestors, so its members' records stand for them.
@@ -161,7 +163,8 @@ def _system_checks(model: OpenModel[Any]) -> Iterator[Check]:
 
 
 def _retraining_checks(task: Task[M, D], audited: Audited[M, D], encoder: StrPath | None) -> Iterator[Check]:
-    model, manifest = audited.model, audited.model.manifest
+    model = audited.model
+    manifest = audited.model.manifest
     has_all_jobs = all(member.name in audited.jobs for member in manifest.members)
     if audited.data is None or not has_all_jobs or "unlabelled" in manifest.data:
         yield Check("retraining", "not checked", NEEDS_DATA)
@@ -180,7 +183,8 @@ def _retraining_checks(task: Task[M, D], audited: Audited[M, D], encoder: StrPat
     recipe = model.recipe_type.from_dict(_with_paths(stored, paths), str(model.folder / MANIFEST))
     options = RunOptions(model.runtime.device_name, parent=audited.ancestors.get("parent"))
     with tempfile.TemporaryDirectory(prefix="spanscore-") as scratch:
-        output, teacher = Path(scratch) / "model", None
+        output = Path(scratch) / "model"
+        teacher = None
         if folder := audited.ancestors.get("teacher"):
             runtime = Runtime(options.device, trust_code=model.runtime.trust_code)
             teacher = Teacher(task.open(folder, runtime), [], output, options)
@@ -200,7 +204,8 @@ def _with_paths(keys: Any, paths: Mapping[str, str]) -> Any:
 
 def _overlap_checks(task: Task[M, D], audited: Audited[M, D], other: Sequence[Any], where: str) -> Iterator[Check]:
     """For `--against`: fail if the model has seen `other`, by its record or by its training data."""
-    model, seen = audited.model, audited.model.seen()
+    model = audited.model
+    seen = audited.model.seen()
     if audited.jobs:
         from_data = Seen.union(job.training_data() for job in audited.jobs.values())
         has_ancestor = bool(audited.ancestors) or model.manifest.recipe is None

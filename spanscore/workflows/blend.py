@@ -76,7 +76,8 @@ def blend(
         raise UsageError("To blend models with files, give the input that the files predict with -i.")
     stand_ins = _stand_ins(task, fit_on, len(inputs), truth)
     data = task.blend_data(models)
-    as_model, target = not files and source is None, Path(output)
+    as_model = not files and source is None
+    target = Path(output)
     if as_model:
         require_writable_folder(target)
     else:
@@ -186,22 +187,24 @@ def _fit(task: Task[M, D], fit: Fit, items: Items, usable: Mask, columns: Sequen
     """
     scores = np.array([column.scores[usable] for column in columns]).T
     cutoffs = np.array([column.thresholds[usable] for column in columns]).T
-    truth, owners, was_given = items.truth[usable], items.owners[usable], fit.weights is not None
+    truth = items.truth[usable]
+    owners = items.owners[usable]
+    was_given = fit.weights is not None
     if fit.weights is None:
-        fit.weights, item_weights = (
-            blends.fit_weights(scores, truth),
-            blends.cross_fitted_weights(scores, truth, owners),
-        )
+        fit.weights = blends.fit_weights(scores, truth)
+        item_weights = blends.cross_fitted_weights(scores, truth, owners)
     else:
         item_weights = np.broadcast_to(fit.weights, scores.shape)
     fit.held_out = blended = (scores * item_weights).sum(1).clip(0, 1)
-    thresholds, folds = (cutoffs * item_weights).sum(1), blends.folds_of(owners)
+    thresholds = (cutoffs * item_weights).sum(1)
+    folds = blends.folds_of(owners)
 
     has_fitted_thresholds = False
     if fit.thresholds:
         cutoffs[:] = thresholds[:] = fit.thresholds[ANY_LEVEL]
     elif items.levels is not None and folds.any():
-        levels, inherited = items.levels[usable], thresholds.copy()
+        levels = items.levels[usable]
+        inherited = thresholds.copy()
         fit.thresholds = _thresholds(task, truth, scores @ fit.weights, cutoffs @ fit.weights, levels)
         has_fitted_thresholds = bool(fit.thresholds)
         for tested in (folds == fold for fold in np.unique(folds)):

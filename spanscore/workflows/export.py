@@ -29,7 +29,8 @@ def export(task: Task[M, D], name: StrPath, output: Path, form: Literal["transfo
     weights = _weights(manifest)
     members = [m for m in manifest.all_members if any(m.name in shares for shares in weights.values())]
     write_member = exports.write_onnx if form == "onnx" else exports.write_transformers
-    settings, loads_with_head = {}, []
+    settings = {}
+    loads_with_head = []
     with new_folder(output) as target:
         # One at a time, so that each adapter is merged into an encoder of its own.
         for member in members:

@@ -14,7 +14,8 @@ from spanscore.task import Task
 
 def shipped_models(task: Task[Any, Any]) -> list[dict[str, Any]]:
     """A row for each shipped model, with its size, encoders, scores and speed."""
-    shipped, rows = task.model_type.shipped, []
+    shipped = task.model_type.shipped
+    rows = []
     for name in names(shipped):
         manifest = read_manifest(shipped / name, task.model_type.recipe_type.task)
         size = sum((shipped / name / path).stat().st_size for path in manifest.files)

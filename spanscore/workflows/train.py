@@ -53,7 +53,8 @@ class Request:
 
 def train(task: Task[M, D], request: Request) -> dict[str, Any]:
     """Train a model folder, or one for each seed, and return the held-out scores."""
-    output, shipped = Path(request.output), task.model_type.shipped
+    output = Path(request.output)
+    shipped = task.model_type.shipped
     parent = _parent(task, request)
     teacher = None
     if request.teacher is not None:
@@ -109,7 +110,8 @@ def _parent(task: Task[M, D], request: Request) -> M | None:
 
 def _recipe(task: Task[M, D], request: Request, parent: M | None, folder: Path, begun: Manifest | None) -> Any:
     """A run that has begun keeps the recipe in its manifest, whatever has happened to a built-in recipe since."""
-    kind, overrides = task.model_type.recipe_type, request.overrides or {}
+    kind = task.model_type.recipe_type
+    overrides = request.overrides or {}
     stored = begun.recipe if begun else None
     if request.recipe is not None:
         versions = as_in_each_release(kind, request.recipe, overrides) if begun and stored else []
@@ -146,7 +148,8 @@ def run_stages(task: Task[M, D], training: Training[Any, D], teacher: Teacher[M]
 
     Returns None if no member was asked for, and in all processes of `torchrun` but the first.
     """
-    workspace, only = training.workspace, training.options.only
+    workspace = training.workspace
+    only = training.options.only
     jobs = task.jobs(training.data, training.recipe, teacher)
     stages = task.stages(training)
     for stage in stages:

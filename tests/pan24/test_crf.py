@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
 from pan24.stacker import crf
-from pan24.stacker.mixing import Evidence, best_threshold, fit_weights, weight_count
+from pan24.stacker.mixing import ChangeScores, best_threshold, fit_weights, weight_count
 
 WEIGHTS = weight_count(inputs=1)
 
@@ -53,7 +53,7 @@ def test_mixing_finds_the_weight_that_made_the_labels():
     count, signal = 3000, torch.randn(3000)
     terms = torch.zeros(count, crf.RUN, WEIGHTS - 1)
     terms[:, :, 0] = signal[:, None]
-    evidence = Evidence(
+    evidence = ChangeScores(
         torch.zeros(count, 2, crf.RUN), torch.zeros(count, crf.COUNTS), terms, torch.ones(count, dtype=torch.long)
     )
     labels = torch.bernoulli((2 * signal).sigmoid()).long()

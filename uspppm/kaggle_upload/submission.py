@@ -62,7 +62,8 @@ def kaggle(
         raise UsageError(f"'{owner}' is not a Kaggle user name. Give the last part of your profile's address.")
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name) or len(name) not in _LENGTHS:
         raise UsageError(f"The name '{name}' must be {_LENGTHS[0]} to {_LENGTHS[-1]} of a-z, 0-9 and single hyphens.")
-    folder, opened = Path(output), Model(model, Runtime(trust_code=trust_code))
+    folder = Path(output)
+    opened = Model(model, Runtime(trust_code=trust_code))
     opened.require_trust()
     with new_folder(folder) as target:
         write_bundle(opened, target / "dataset/model")

@@ -30,7 +30,8 @@ class CustomLoss:
 
     def __call__(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         """The summed loss of the positions that are not labelled -1."""
-        labelled, where = labels >= 0, f"{self.code.path}: {self.name}"
+        labelled = labels >= 0
+        where = f"{self.code.path}: {self.name}"
         try:
             losses = self.function(logits.float()[labelled], labels[labelled])
         except Exception as error:
