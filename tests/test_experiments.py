@@ -32,11 +32,15 @@ def keys(encoders):
     return tiny.settings(encoders["bert"], folds=2)
 
 
-def test_each_seed_is_the_run_of_that_seed_and_the_summary_is_their_mean(keys, patent_model, tmp_path):
-    result = uspppm.train("quick", PATENTS, tmp_path / "a", overrides=keys, seeds=[0, 2])
+def test_each_seed_is_the_run_of_that_seed(keys, patent_model, tmp_path):
+    uspppm.train("quick", PATENTS, tmp_path / "a", overrides=keys, seeds=[0, 2])
     uspppm.train("quick", PATENTS, tmp_path / "two", overrides=keys | {"seed": 2})
     assert weight_hashes(tmp_path / "a/seed-0") == weight_hashes(patent_model)
     assert weight_hashes(tmp_path / "a/seed-2") == weight_hashes(tmp_path / "two")
+
+
+def test_a_folder_of_seeds_is_summed_up_as_one_system(keys, tmp_path):
+    result = uspppm.train("quick", PATENTS, tmp_path / "a", overrides=keys, seeds=[0, 2])
     each = [manifest(tmp_path / f"a/seed-{seed}")["scores"]["cv"] for seed in (0, 2)]
     assert result["summary"] == {"CV": {"mean": statistics.fmean(each), "sd": statistics.stdev(each), "values": each}}
     together = evaluate(tmp_path / "a", PATENTS)

@@ -50,7 +50,7 @@ def test_the_official_values(real_pan, tmp_path, answer):
     assert f'key: "task2_f1_score"\n  value: "{OFFICIAL[answer][1]}"' in (tmp_path / "evaluation.prototext").read_text()
 
 
-def test_the_patent_folds_and_titles(real_data):
+def test_the_patent_folds_are_even(real_data):
     phrases = read_phrases(real_data / "uspppm", labelled=True)
     fold_of = assign_folds(phrases, 4, 0)
     assert (len(phrases.rows), len(fold_of)) == (36_473, 733)
@@ -58,6 +58,10 @@ def test_the_patent_folds_and_titles(real_data):
         scores = [row.score for row in phrases.rows if fold_of[row.key.anchor] == fold]
         assert len(scores) == pytest.approx(36_473 / 4, rel=0.1)
         assert sum(scores) / len(scores) == pytest.approx(0.362, abs=0.02)
+
+
+def test_every_class_has_a_clean_title(real_data):
+    phrases = read_phrases(real_data / "uspppm", labelled=True)
     titles = read_titles(real_data / "cpc.tar.xz")
     assert {row.key.context for row in phrases.rows} <= set(titles)
     assert titles["C"].startswith("chemistry")

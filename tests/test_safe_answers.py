@@ -68,7 +68,7 @@ def test_the_label_in_another_form_is_no_prediction(frame, recode):
             evaluate(table, TRUTH)
 
 
-def test_gzip_and_parquet_give_the_same_score_and_other_formats_are_named(frame, patent_model, tmp_path):
+def test_gzip_and_parquet_give_the_same_score(frame, patent_model, tmp_path):
     frame.to_csv(tmp_path / "a.csv.gz", index=False)
     frame.set_index("id").to_parquet(tmp_path / "a.parquet")
     for name in ("a.csv.gz", "a.parquet"):
@@ -78,6 +78,9 @@ def test_gzip_and_parquet_give_the_same_score_and_other_formats_are_named(frame,
     for name, read in (("out.parquet", pd.read_parquet), ("out.csv.gz", pd.read_csv)):
         written = read(uspppm.predict(tmp_path / "a.parquet", tmp_path / name, patent_model))
         assert written["score"].tolist() == pytest.approx(uspppm.score(frame, patent_model).tolist(), abs=1e-6)
+
+
+def test_other_formats_are_named(frame, tmp_path):
     np.save(tmp_path / "a.npy", frame["pred"])
     write_zip(tmp_path / "a.docx", {"word/document.xml": ""})
     write_tree(tmp_path, {"a.pkl": pickle.dumps(frame), "cut.csv.gz": gzip.compress(b"id,score\n" * 99)[:-9]})

@@ -19,30 +19,46 @@ import tiny
 PATENTS = tiny.EXAMPLES / "uspppm"
 
 
-@pytest.mark.parametrize(
-    ("task", "name"),
-    [
-        *((pan24, name) for name in ("default", "fast", "sentences", "fiction", "prose")),
-        *((uspppm, name) for name in ("default", "fast")),
-    ],
-)
-def test_the_model_is_whole_small_listed_and_from_its_recipe(run, task, name):
-    listed = run(task.__name__, "models").stdout.split(f"{name}: ")[1].splitlines()[:4]
+MODELS = [
+    *((pan24.Model, name) for name in ("default", "fast", "sentences", "fiction")),
+    *((DetectorModel, name) for name in ("authors", "prose")),
+    *((uspppm.Model, name) for name in ("default", "fast")),
+]
+
+
+def manifest_of(kind, name):
+    return open_model(kind.shipped / name, kind.recipe_type.task)
+
+
+@pytest.mark.parametrize(("kind", "name"), MODELS)
+def test_the_model_is_listed_with_its_figures(run, kind, name):
+    listed = run(kind.recipe_type.task, "models").stdout.split(f"{name}: ")[1].splitlines()[:4]
     assert re.fullmatch(r"  scores  .*(0\.\d{3}|\d%).*", listed[2])
     assert re.fullmatch(r"  speed   [\d,.]+ \w+ a second.*", listed[3])
-    kind = DetectorModel if name == "prose" else task.Model
-    folder, recipe = kind.shipped / name, kind.recipe_type
-    manifest = open_model(folder, recipe.task)
-    checks = [*file_checks(folder, manifest), *recipe_checks(folder, manifest, recipe)]
+
+
+@pytest.mark.parametrize(("kind", "name"), MODELS)
+def test_the_model_is_whole_and_small(kind, name):
+    folder, manifest = kind.shipped / name, manifest_of(kind, name)
+    checks = [*file_checks(folder, manifest), *recipe_checks(folder, manifest, kind.recipe_type)]
     assert [check.status for check in checks] == ["equal", "equal"]
-    assert sum((folder / name).stat().st_size for name in manifest.files) < 50e6
+    assert sum((folder / path).stat().st_size for path in manifest.files) < 50e6
+
+
+@pytest.mark.parametrize(("kind", "name"), MODELS)
+def test_the_model_records_its_origin(kind, name):
+    manifest = manifest_of(kind, name)
     assert all(member.key for member in manifest.members)
     assert all(part.seen_complete for part in manifest.parts)
-    built_in = load_recipe(recipe, name)
+    assert len(manifest.commit) == 40
+
+
+@pytest.mark.parametrize(("kind", "name"), MODELS)
+def test_the_model_is_from_its_recipe(kind, name):
+    manifest, built_in = manifest_of(kind, name), load_recipe(kind.recipe_type, name)
     revisions = {keys.encoder_revision for _, keys in built_in.tables().values()} if manifest.members else set()
     assert {member.base.revision for member in manifest.members} == revisions
-    assert recipe.from_dict(manifest.recipe, "stored") == built_in
-    assert len(manifest.commit) == 40
+    assert kind.recipe_type.from_dict(manifest.recipe, "stored") == built_in
 
 
 @pytest.mark.hub

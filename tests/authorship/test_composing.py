@@ -47,7 +47,7 @@ def writers(document):
 
 
 @pytest.mark.parametrize("unit", ["paragraph", "sentence"])
-def test_labels_are_true_and_no_author_is_on_two_sides(run, corpus, tmp_path, unit):
+def test_labels_are_true(run, corpus, tmp_path, unit):
     run("pan24", "compose", corpus, "-o", tmp_path / "data", "--documents", 80, "--unit", unit)
     training, validation = documents_of(tmp_path / "data"), documents_of(tmp_path / "data", "validation")
     assert (len(training), len(validation)) == (240, 60)
@@ -56,8 +56,13 @@ def test_labels_are_true_and_no_author_is_on_two_sides(run, corpus, tmp_path, un
         assert document.changes == [int(a != b) for a, b in pairwise(writers(document))]
         assert document.authors == len(set(writers(document)))
         assert {line.count(".") for line in document.paragraphs} == {2 if unit == "paragraph" else 1}
+
+
+def test_no_author_is_on_two_sides(corpus, tmp_path):
+    pan24.compose(corpus, tmp_path / "data", documents=80)
+    training, validation = documents_of(tmp_path / "data"), documents_of(tmp_path / "data", "validation")
     split = split_documents(training, [], Recipe(encoder="none", per_level=False), "data")
-    sides = [[d for own in split.training.values() for d in own], split.all_held_out, validation]
+    sides = [split.all_training, split.all_held_out, validation]
     authors = [{writer for document in side for writer in writers(document)} for side in sides]
     assert all(authors)
     assert sum(map(len, authors)) == len(set.union(*authors))

@@ -75,29 +75,43 @@ def test_habits_are_counted_as_by_hand():
     assert differing_habits(PARAGRAPHS, PARAGRAPHS) == []
 
 
-def test_the_default_finds_the_second_voice_of_the_example_and_leaves_its_references_out(run, tmp_path):
-    (found,) = json.loads(run("pan24", "detect", ESSAY, "--json", "--html", tmp_path / "page.html").stdout)
-    assert [found["text"][own["start"] :][:17] for own in found["segments"]] == [
-        "I think school sh",
-        "The physiological",
-    ]
-    assert (found["model"], found["false_alarms"], len(found["paragraphs"])) == ("prose", 0.05, 6)
+@pytest.mark.parametrize("name", ["prose", pytest.param("authors", marks=pytest.mark.hub)])
+def test_a_shipped_detector_finds_the_second_voice_of_the_example(run, name):
+    (found,) = json.loads(run("pan24", "detect", ESSAY, "--json", "-m", name).stdout)
+    starts = [found["text"][segment["start"] :][:17] for segment in found["segments"]]
+    assert starts == ["I think school sh", "The physiological"]
+    assert (found["model"], found["false_alarms"], len(found["paragraphs"])) == (name, 0.05, 6)
+
+
+def test_the_page_shows_the_score_the_habits_and_what_was_left_out(tmp_path):
+    (found,) = pan24.detect(ESSAY, "prose", html=tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert re.search(r'class="left-out"[^>]*>Carskadon', page)
     assert "<polyline" in page
     assert found["segments"][1]["habits"][0]["habit"] in page
-    (strict,) = pan24.detect(ESSAY, false_alarms=found["p_value"] / 2)
+
+
+def test_at_a_stricter_rate_a_change_is_only_a_suspect():
+    (found,) = pan24.detect(ESSAY, "prose")
+    (strict,) = pan24.detect(ESSAY, "prose", false_alarms=found["p_value"] / 2)
     assert (strict["verdict"], strict["suspects"][0]["at"]) == ("one author", found["segments"][1]["start"])
 
 
+@pytest.mark.hub
 @pytest.mark.parametrize("name", ["default", "fast"])
-def test_a_shipped_paragraph_model_gives_the_answer_of_prose(name):
-    assert pan24.detect(ESSAY, name) == pan24.detect(ESSAY)
+def test_a_shipped_paragraph_model_gives_the_answer_of_the_default_detector(name):
+    assert pan24.detect(ESSAY, name) == pan24.detect(ESSAY, "authors")
+
+
+def test_without_its_language_model_the_default_points_to_the_quick_one(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert "-m prose" in run("pan24", "detect", ESSAY, code=1).stderr
 
 
 def test_no_change_is_not_called_one_author(run, tmp_path):
     write_tree(tmp_path, {"a.md": ESSAY.read_text().split("The physiological")[0]})
-    shown = run("pan24", "detect", tmp_path / "a.md").stdout
+    shown = run("pan24", "detect", tmp_path / "a.md", "-m", "prose").stdout
     assert re.search(
         r"no change of author found \(p = .*Words read: \d+\. Left out: 6.*missed \d+% .*likeliest", shown, re.S
     )
@@ -111,7 +125,7 @@ def test_another_language_gets_no_verdict():
 def test_nothing_in_a_document_becomes_markup(run, tmp_path):
     write_tree(tmp_path / "in", {"<b>.txt": ESSAY.read_text().replace("tired", "<script>\x1b[2J tired")})
     result = CliRunner().invoke(
-        pan24.cli.main, ["detect", str(tmp_path / "in"), "--html", str(tmp_path / "a.html")], color=True
+        pan24.cli.main, ["detect", str(tmp_path / "in"), "-m", "prose", "--html", str(tmp_path / "a.html")], color=True
     )
     assert "<script>" in result.stdout
     assert "\x1b[2J" not in result.stdout

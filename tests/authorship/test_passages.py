@@ -54,13 +54,25 @@ def test_known_writing_tells_another_authors_text_and_never_vouches_for_itself(r
         pan24.load(folder / "model").detect("\n".join(text_by(100, 2)), known="Far too little to go by.")
 
 
-def test_it_is_audited_bundled_and_listed_and_a_forged_rate_is_caught(folder, tmp_path):
+def test_it_passes_its_audit(folder):
     report = pan24.audit(folder / "model", folder / "data")
     assert {check["status"] for check in report["checks"]} <= {"equal", "within tolerance"}
+
+
+def test_it_knows_its_training_data(folder):
     assert not pan24.audit(folder / "model", against=folder / "data", split="train")["passed"]
+
+
+def test_it_is_listed(folder):
     assert pan24.models([folder / "model"])[0]["finished"]
-    copy = pan24.bundle(folder / "model", tmp_path / "copy")
-    assert "Made up." in pan24.load(copy).card
+
+
+def test_its_bundle_keeps_its_credits(folder, tmp_path):
+    assert "Made up." in pan24.load(pan24.bundle(folder / "model", tmp_path / "copy")).card
+
+
+def test_a_forged_rate_is_caught(folder, tmp_path):
+    copy = shutil.copytree(folder / "model", tmp_path / "copy")
     manifest = json.loads((copy / "manifest.json").read_text())
     manifest["scores"]["detector"]["by_genre"]["corpus"]["false alarms"] += 0.1
     (copy / "manifest.json").write_text(json.dumps(manifest))

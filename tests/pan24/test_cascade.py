@@ -64,23 +64,33 @@ def test_a_weak_member_does_not_drag_a_strong_one_down():
     assert f1_by_level(documents, predictions)["hard"] < weighed - 0.03
 
 
-def test_settled_boundaries_ignore_the_cross_encoder_and_no_probability_jumps():
+@pytest.fixture
+def cascade():
     stacker, recipe, reading, documents = untrained(stacker_cascade=CASCADE)
-    inputs, levels = noisy(documents, 1.0, 1.0), ["hard"] * len(documents)
+    inputs = noisy(documents, 1.0, 1.0)
     fit_mixing(stacker, reading, inputs, documents, recipe)
-    first, say = stacker.first_stage(reading, inputs, levels)
+    return stacker, reading, inputs, ["hard"] * len(documents)
+
+
+def test_settled_boundaries_ignore_the_cross_encoder(cascade):
+    stacker, reading, inputs, levels = cascade
+    first, weight = stacker.first_stage(reading, inputs, levels)
     settled = torch.minimum(first, 1 - first) <= CASCADE
     assert 0.2 < settled.double().mean() < 0.8
-    assert torch.equal(say == 0, settled)
+    assert torch.equal(weight == 0, settled)
 
     found, _ = stacker.judge(reading, inputs, levels)
     assert torch.equal(found[settled], first[settled])
-    assert (found - first)[say == 1].abs().mean() > 0.1
+    assert (found - first)[weight == 1].abs().mean() > 0.1
     spoilt = inputs.clone()
     spoilt[settled, 0, 1] = 0.999
     assert torch.equal(stacker.judge(reading, spoilt, levels)[0], found)
 
-    on_the_limit = float(torch.minimum(first, 1 - first)[~settled].min())
+
+def test_no_probability_jumps_at_the_limit(cascade):
+    stacker, reading, inputs, levels = cascade
+    first, weight = stacker.first_stage(reading, inputs, levels)
+    on_the_limit = float(torch.minimum(first, 1 - first)[weight > 0].min())
     sides = []
     for stacker.limits in ([on_the_limit - 1e-6], [on_the_limit + 1e-6]):
         sent = (stacker.first_stage(reading, inputs, levels)[1] > 0).sum()
@@ -96,11 +106,11 @@ def test_each_level_has_its_limit_and_an_unknown_level_their_weighted_mean():
     reading = reading._replace(level_shares=torch.tensor([[0.75, 0.25]] * len(documents), dtype=torch.float64))
     stacker.first_mixing[:, 1] = -2.0  # the bi-encoder's logit counts against staying in a run
     for level, limit in (("easy", 0.02), ("medium", 0.1), (None, 0.04)):
-        first, say = stacker.first_stage(reading, noisy(documents, 1.0, 1.0), [level] * len(documents))
+        first, weight = stacker.first_stage(reading, noisy(documents, 1.0, 1.0), [level] * len(documents))
         doubt = torch.minimum(first, 1 - first)
-        assert 0.1 < (say > 0).double().mean() < 0.9
-        assert torch.equal(say > 0, doubt > limit)
-        assert torch.equal(say == 1, doubt >= 2 * limit)
+        assert 0.1 < (weight > 0).double().mean() < 0.9
+        assert torch.equal(weight > 0, doubt > limit)
+        assert torch.equal(weight == 1, doubt >= 2 * limit)
     assert Stacker(2, ["easy"], recipe.changed(stacker_cascade=0)).deferred == []
 
 

@@ -5,6 +5,7 @@ from pydantic import ValidationError
 
 import pan24.recipe
 import uspppm.recipe
+from authorship.passages.recipe import DetectorRecipe
 from spanscore import seeding
 from spanscore.errors import SpanscoreError
 from spanscore.store.recipe_files import load_recipe
@@ -114,3 +115,8 @@ def test_a_built_in_member_that_cannot_have_the_users_keys_is_an_error(tmp_path)
 def test_seeds_are_sha256_of_their_purpose():
     # printf '[0, "a"]' | sha256sum
     assert seeding.derive(0, "a") == 0x4A2978D91C0194C6 >> 1
+
+
+def test_every_key_of_a_detector_is_documented():
+    manual = (ROOT / "docs/recipes.md").read_text(encoding="utf-8")
+    assert [key for key in DetectorRecipe.model_fields if f"`{key}`" not in manual] == []

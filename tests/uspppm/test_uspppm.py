@@ -131,6 +131,10 @@ def test_predict_keeps_ids_and_order_and_warns_of_an_unknown_class(run, patent_m
     assert result.stderr.count("does not know the CPC class Z99") == 1
     assert [row["id"] for row in read_rows(tmp_path / "submission.csv")] == ids
     run("uspppm", "verify", "-i", tmp_path, "-o", tmp_path / "submission.csv")
+
+
+def test_predict_never_writes_over_its_input(run, patent_model, tmp_path):
+    write_tree(tmp_path, {"test.csv": "id,anchor,target,context\n1,lid,cover,B65\n"})
     for source in (tmp_path, tmp_path / "test.csv"):
         assert (
             "also an input"

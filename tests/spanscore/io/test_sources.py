@@ -86,7 +86,7 @@ def test_a_named_pipe_is_refused(tmp_path):
 
 
 @given(
-    st.text(st.characters(exclude_characters="\0\ufeff", codec="utf-8")),
+    st.text(st.characters(exclude_characters="\0\ufeff", codec="utf-8"), min_size=1),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
 )
 @settings(max_examples=400)

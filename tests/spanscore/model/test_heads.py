@@ -59,7 +59,8 @@ def ratings_of(folder):
 def test_the_ratings_are_the_classes_and_a_part_of_the_audited_data(rated):
     assert ratings_of(rated / "model") == {"a", "b"}
     assert uspppm.audit(rated / "model", rated / "train.csv")["passed"]
-    assert not uspppm.audit(rated / "model", PATENTS)["passed"]
+    (other := rated / "other.csv").write_text((rated / "train.csv").read_text().replace(",a\n", ",b\n"))
+    assert not uspppm.audit(rated / "model", other)["passed"]
 
 
 def test_without_ratings_the_scores_are_the_classes(encoders, tmp_path):
