@@ -84,7 +84,7 @@ def similarity_measures(counts: Counts, first: Table, second: Table) -> Table:
         cosine = across / np.sqrt((within_a + size_a) * (within_b + size_b))
         gap = np.log(within.clip(min=0) + 0.002) - logs[0]
         # The mean cube stands for the most similar pairs, such as an introduction and its conclusion.
-        cubes = cosines**3
+        cubes = cosines * cosines * cosines  # a power takes fifty times as long
         cubes_of_a = a @ cubes
         closest = np.cbrt((cubes_of_a * b).sum(1) / pairs_across)
         closest_within = np.cbrt(((cubes_of_a * a).sum(1) + ((b @ cubes) * b).sum(1)) / (pairs_a + pairs_b + 1))

@@ -153,7 +153,10 @@ def fit_detector(
     torch.manual_seed(derive(recipe.seed, "detector"))
     weights, logits = _fit_comparisons(corpus, recipe)
     if model:
-        chosen = first_of_each([group_of(text.document) for text in texts], recipe.read_documents)
+        # By their numbers, so that any recipe reads the same documents, and can use another's readings.
+        order = sorted(range(len(texts)), key=lambda place: texts[place].document.problem.zfill(20))
+        groups = [group_of(texts[place].document) for place in order]
+        chosen = [order[place] for place in first_of_each(groups, recipe.read_documents)]
         texts = [texts[place] for place in chosen]
         of_gains, scores = fit_gains(corpus, texts, [logits[place] for place in chosen], model, recipe)
         weights |= of_gains
