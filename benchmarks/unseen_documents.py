@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +14,16 @@ from authorship.model import DetectorModel
 from authorship.passages.cases import first_of_each, group_of, kind_of
 from authorship.passages.detector import Detector
 from authorship.passages.fitting import fit_detector
+from authorship.passages.language_model import LanguageModel
 from authorship.passages.rates import FEWEST_WORDS
+from authorship.passages.recipe import DetectorRecipe
 from authorship.passages.segmenting import find_in_each
 from evaluator.pan.corpus import Document, read_corpus
 from evaluator.report.summary import Grid
+from spanscore.inference.runtime import Runtime
 from spanscore.io.sources import open_source
+from spanscore.store import hub
+from spanscore.store.recipe_files import load_recipe
 
 _RATE, _GENRE_FOLDS = 0.05, 3
 # Validation documents of each genre, of students' essays, and with a language model's text.
@@ -89,10 +95,9 @@ def _row(label: str, sample: Sample, alarms: list[list[bool]], quick: Detector) 
 def unseen(data: Path, runs: Path) -> Grid:
     """`authors` beside `prose`. For the genres left out, its recipe is trained on two thirds of the genres in turn."""
     training, validation = _composed(data, runs / "composed-genres")
-    shipped = DetectorModel("authors")
-    quick = DetectorModel("prose").detector
-    model = shipped.detector.language_model
-    assert model
+    quick, recipe = DetectorModel("prose").detector, load_recipe(DetectorRecipe, "authors", {"detector_known_cases": 0})
+    weights = hub.locate(recipe.language_model, recipe.language_model_revision)
+    model = LanguageModel(weights, weights, Runtime())
     model.keep_readings_in(runs / "readings.sqlite")
     groups = [group_of(document) for document in validation]
 
@@ -105,7 +110,7 @@ def unseen(data: Path, runs: Path) -> Grid:
     for fold in range(_GENRE_FOLDS):
         left_out = genres[fold::_GENRE_FOLDS]
         others = [d for d in training if d.origin and d.origin["genre"] not in left_out]
-        detector = fit_detector(others, shipped.recipe.changed(detector_known_cases=0), ["en"], model)
+        detector = fit_detector(others, recipe, ["en"], model)
         sample = _sample([d for genre in left_out for d in some(genre, _OF_A_GENRE)], ["one"], ["join"])
         for side, (texts, found) in enumerate(zip(sample, _alarms(detector, sample), strict=True)):
             whole[side].extend(texts)
@@ -114,10 +119,11 @@ def unseen(data: Path, runs: Path) -> Grid:
     grid = [["Texts", *header], _row("Joins in a genre left out", whole, alarms, quick)]
     essays = some("essays", _ESSAYS) + some("machine", _WITH_A_MACHINE)
     known_genres = [document for genre in genres for document in some(genre, _OF_A_GENRE)]
+    shipped = replace(DetectorModel("authors").detector, language_model=model)
     samples = {
         "Essays that a language model takes over": _sample(essays, ["one", "machine"], ["takeover"]),
         "Excerpts of real documents": real_excerpts(data / "real"),
         "Joins in the training genres": _sample(known_genres, ["one"], ["join"]),
         "Two works of one author": _sample(known_genres, ["works"], []),
     }
-    return grid + [_row(label, sample, _alarms(shipped.detector, sample), quick) for label, sample in samples.items()]
+    return grid + [_row(label, sample, _alarms(shipped, sample), quick) for label, sample in samples.items()]
