@@ -15,13 +15,13 @@ from authorship.passages.storage import load_detector
 from evaluator.pan.layout import LEVELS
 from evaluator.pan.probabilities import THRESHOLD
 from evaluator.pan.scoring import Answers, Documents, DocumentScorer, Levels
-from spanscore.errors import AbsentError, SpanscoreError
+from spanscore.errors import SpanscoreError
 from spanscore.inference.runtime import Runtime
 from spanscore.store.catalogue import shipped_twin
 from spanscore.systems.opened import OpenModel
 
 # The shipped model that `detect` uses unless it is told otherwise.
-DEFAULT = "authors"
+DEFAULT = "prose"
 
 
 class DetectorModel(OpenModel[DetectorRecipe], DocumentScorer, Finder):
@@ -39,10 +39,7 @@ class DetectorModel(OpenModel[DetectorRecipe], DocumentScorer, Finder):
     @cached_property
     def detector(self) -> Detector:
         assert self.manifest.detector
-        try:
-            return load_detector(self.folder, self.manifest, self.manifest.detector, self.runtime)
-        except AbsentError as error:
-            raise AbsentError(f"{error} The quicker model, -m prose, needs no download.") from error
+        return load_detector(self.folder, self.manifest, self.manifest.detector, self.runtime)
 
     def load(self) -> Self:
         _ = self.detector

@@ -70,13 +70,11 @@ def section(name: str, row: Row) -> str:
 
 
 def _headline(row: Row) -> str:
-    """A shipped model's scores or, if its row is a table, one column: by its rows' short names, or else its range."""
+    """A shipped model's scores or, if its row is a table, the range of one column."""
     if "table" in row["measured"]:
         header, *lines = row["measured"]["table"]
         name = row["shipped"]["column"]
         cells = {line[0]: line[header.index(name)] for line in lines}
-        if short_names := row["shipped"].get("rows"):
-            return f"{name}: {', '.join(f'{cells[label]} of {short}' for label, short in short_names.items())}"
         shares = sorted(cells.values(), key=lambda share: float(share.rstrip("%")))
         return f"{name}: {shares[0]} to {shares[-1]} by genre (composed validation documents)"
     scores = row["measured"]["systems"][0]["scores"]

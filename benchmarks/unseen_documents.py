@@ -93,7 +93,7 @@ def _row(label: str, sample: Sample, alarms: list[list[bool]], quick: Detector) 
 
 
 def unseen(data: Path, runs: Path) -> Grid:
-    """`authors` beside `prose`. For the genres left out, its recipe is trained on two thirds of the genres in turn."""
+    """The recipe `authors` beside `prose`. For the genres left out, it is trained on two thirds of the genres in turn."""
     training, validation = _composed(data, runs / "composed-genres")
     quick, recipe = DetectorModel("prose").detector, load_recipe(DetectorRecipe, "authors", {"detector_known_cases": 0})
     weights = hub.locate(recipe.language_model, recipe.language_model_revision)
@@ -119,11 +119,12 @@ def unseen(data: Path, runs: Path) -> Grid:
     grid = [["Texts", *header], _row("Joins in a genre left out", whole, alarms, quick)]
     essays = some("essays", _ESSAYS) + some("machine", _WITH_A_MACHINE)
     known_genres = [document for genre in genres for document in some(genre, _OF_A_GENRE)]
-    shipped = replace(DetectorModel("authors").detector, language_model=model)
+    pan24.train("authors", runs / "composed-genres", runs / "authors")
+    trained = replace(DetectorModel(runs / "authors").detector, language_model=model)
     samples = {
         "Essays that a language model takes over": _sample(essays, ["one", "machine"], ["takeover"]),
         "Excerpts of real documents": real_excerpts(data / "real"),
         "Joins in the training genres": _sample(known_genres, ["one"], ["join"]),
         "Two works of one author": _sample(known_genres, ["works"], []),
     }
-    return grid + [_row(label, sample, _alarms(shipped, sample), quick) for label, sample in samples.items()]
+    return grid + [_row(label, sample, _alarms(trained, sample), quick) for label, sample in samples.items()]

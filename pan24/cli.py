@@ -140,7 +140,7 @@ def explain(**arguments: Any) -> None:
 @main.command()
 @click.argument("source", metavar="FILE|DIR|-")
 @click.option(
-    "-m", "--model", envvar="PAN24_MODEL", metavar="MODEL", help="[default: authors, or sentences for that unit]"
+    "-m", "--model", envvar="PAN24_MODEL", metavar="MODEL", help="[default: prose, or sentences for that unit]"
 )
 @click.option("--unit", type=click.Choice(["paragraph", "sentence"]), help="Where an author may change.")
 @click.option("--known", type=PATH, help="A file or folder of writing that is surely the author's, to compare with.")

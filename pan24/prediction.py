@@ -191,7 +191,7 @@ def detect(
 
     Args:
         source: A file, a folder, an archive, or `-` for stdin.
-        model: By default `authors`, or `sentences` for that unit.
+        model: By default `prose`, or `sentences` for that unit.
         unit: Where an author may change. By default, the unit that the model was trained on.
         known: A file, folder or archive of writing that is surely the author's, to compare each document with.
         false_alarms: The share of one author's texts in which a change may be found.

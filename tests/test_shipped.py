@@ -21,7 +21,7 @@ PATENTS = tiny.EXAMPLES / "uspppm"
 
 MODELS = [
     *((pan24.Model, name) for name in ("default", "fast", "sentences", "fiction")),
-    *((DetectorModel, name) for name in ("authors", "prose")),
+    (DetectorModel, "prose"),
     *((uspppm.Model, name) for name in ("default", "fast")),
 ]
 

@@ -214,10 +214,10 @@ class Suite:
         title = f"Predict {len(documents)} documents of sentences, whole process"
         return Benchmark(title, sum(len(document.changes) for document in documents), [system])
 
-    def _detection(self, label: str, documents: Sequence[Sequence[str]], model: str = "prose") -> Benchmark:
+    def _detection(self, label: str, documents: Sequence[Sequence[str]]) -> Benchmark:
         for number, lines in enumerate(documents):
             write_text(self.runs / label / f"{number}.txt", "\n\n".join(lines))
-        system = System(label, [sys.executable, "-m", "pan24", "detect", str(self.runs / label), "-m", model, "--json"])
+        system = System(label, [sys.executable, "-m", "pan24", "detect", str(self.runs / label), "--json"])
         words = sum(len(line.split()) for lines in documents for line in lines)
         return Benchmark("Detect in words, whole process", words, [system])
 
@@ -226,9 +226,6 @@ class Suite:
 
     def essays(self) -> Benchmark:
         return self._detection("100 essays", self._essays())
-
-    def essays_authors(self) -> Benchmark:
-        return self._detection("100 essays, with the language model", self._essays(), "authors")
 
     def book(self) -> Benchmark:
         """Passages of novels strung together, which is slower than one author's book, since each change is searched."""
@@ -354,6 +351,6 @@ class Suite:
 ON_REQUEST = ("gpu_pairs", "gpu_train", "validation")
 NAMES = (
     *("pairs", "classifier", "shipped", "fast", "patents", "train_pan", "train_lora", "train_patents", "evaluation"),
-    *("paragraphs", "small", "sentences", "fiction", "essays", "essays_authors", "book"),
+    *("paragraphs", "small", "sentences", "fiction", "essays", "book"),
     *("patents_shipped", "patents_file", "patents_fast", "rank"),
 )

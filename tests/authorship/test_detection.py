@@ -75,12 +75,11 @@ def test_habits_are_counted_as_by_hand():
     assert differing_habits(PARAGRAPHS, PARAGRAPHS) == []
 
 
-@pytest.mark.parametrize("name", ["prose", pytest.param("authors", marks=pytest.mark.hub)])
-def test_a_shipped_detector_finds_the_second_voice_of_the_example(run, name):
-    (found,) = json.loads(run("pan24", "detect", ESSAY, "--json", "-m", name).stdout)
+def test_the_default_finds_the_second_voice_of_the_example(run):
+    (found,) = json.loads(run("pan24", "detect", ESSAY, "--json").stdout)
     starts = [found["text"][segment["start"] :][:17] for segment in found["segments"]]
     assert starts == ["I think school sh", "The physiological"]
-    assert (found["model"], found["false_alarms"], len(found["paragraphs"])) == (name, 0.05, 6)
+    assert (found["model"], found["false_alarms"], len(found["paragraphs"])) == ("prose", 0.05, 6)
 
 
 def test_the_page_shows_the_score_the_habits_and_what_was_left_out(tmp_path):
@@ -97,16 +96,9 @@ def test_at_a_stricter_rate_a_change_is_only_a_suspect():
     assert (strict["verdict"], strict["suspects"][0]["at"]) == ("one author", found["segments"][1]["start"])
 
 
-@pytest.mark.hub
 @pytest.mark.parametrize("name", ["default", "fast"])
 def test_a_shipped_paragraph_model_gives_the_answer_of_the_default_detector(name):
-    assert pan24.detect(ESSAY, name) == pan24.detect(ESSAY, "authors")
-
-
-def test_without_its_language_model_the_default_points_to_the_quick_one(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    assert "-m prose" in run("pan24", "detect", ESSAY, code=1).stderr
+    assert pan24.detect(ESSAY, name) == pan24.detect(ESSAY)
 
 
 def test_no_change_is_not_called_one_author(run, tmp_path):
