@@ -93,7 +93,7 @@ def _row(label: str, sample: Sample, alarms: list[list[bool]], quick: Detector) 
 
 
 def unseen(data: Path, runs: Path) -> Grid:
-    """The recipe `authors` beside `prose`. For the genres left out, it is trained on two thirds of the genres in turn."""
+    """The recipe `authors` beside `prose`. To leave genres out, it trains on two thirds of them in turn."""
     training, validation = _composed(data, runs / "composed-genres")
     quick, recipe = DetectorModel("prose").detector, load_recipe(DetectorRecipe, "authors", {"detector_known_cases": 0})
     weights = hub.locate(recipe.language_model, recipe.language_model_revision)
