@@ -64,9 +64,9 @@ class Runtime:
         """What joins the processes that share the work, or None if there is only this one."""
         if self.processes == 1:
             return None
-        from accelerate import Accelerator
+        from spanscore.hardware.processes import joined
 
-        return Accelerator(cpu=self.device.type == "cpu", mixed_precision="no")
+        return joined(cpu=self.device.type == "cpu")
 
     def gathered(self, value: T) -> list[T]:
         """The `value` of every process."""

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import Accelerator
 
 from spanscore.errors import Paused, SpanscoreError, UsageError, bullets
 from spanscore.hardware.cores import within_quota
 from spanscore.hardware.devices import choose_device, load_on, origin
+from spanscore.hardware.processes import joined
 from spanscore.io.files import content_hash
 from spanscore.model import lora
 from spanscore.model.cost import work_per_token
@@ -86,9 +86,7 @@ class Members:
 
         device = choose_device(options.device)
         distributed = int(os.environ.get("WORLD_SIZE", "1")) > 1
-        self.accelerator = Accelerator(
-            cpu=distributed and device.type == "cpu", mixed_precision="no", gradient_accumulation_steps=1
-        )
+        self.accelerator = joined(cpu=distributed and device.type == "cpu")
         self.device = self.accelerator.device if distributed else device
         self.is_main: bool = self.accelerator.is_main_process
 
