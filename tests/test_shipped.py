@@ -13,6 +13,7 @@ from evaluator import evaluate
 from spanscore.store.audit import file_checks, recipe_checks
 from spanscore.store.folders import open_model
 from spanscore.store.recipe_files import load_recipe
+from spanscore.training.parents import handed_on
 
 import tiny
 
@@ -55,10 +56,16 @@ def test_the_model_records_its_origin(kind, name):
 
 @pytest.mark.parametrize(("kind", "name"), MODELS)
 def test_the_model_is_from_its_recipe(kind, name):
-    manifest, built_in = manifest_of(kind, name), load_recipe(kind.recipe_type, name)
+    last_step = "graded" if (kind, name) == (uspppm.Model, "default") else name
+    manifest, built_in = manifest_of(kind, name), load_recipe(kind.recipe_type, last_step)
     revisions = {keys.encoder_revision for _, keys in built_in.tables().values()} if manifest.members else set()
     assert {member.base.revision for member in manifest.members} == revisions
     assert kind.recipe_type.from_dict(manifest.recipe, "stored") == built_in
+
+
+def test_fine_tuning_the_patent_model_takes_the_epochs_of_its_whole_training():
+    recipe = handed_on(uspppm.Model("default"), {}, {})
+    assert [(keys.epochs, keys.int8_training) for _, keys in recipe.tables().values()] == [(6, False)] * 3
 
 
 @pytest.mark.hub

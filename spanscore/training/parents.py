@@ -6,9 +6,10 @@ from pathlib import Path
 
 from spanscore.recipe import R, Recipe
 from spanscore.settings import Table
+from spanscore.store.catalogue import shipped_twin
 from spanscore.store.lineage import members_by_table, members_of_table
 from spanscore.store.manifest import MANIFEST, Manifest
-from spanscore.store.recipe_files import with_overrides
+from spanscore.store.recipe_files import load_recipe, with_overrides
 from spanscore.systems.opened import OpenModel
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,9 @@ def handed_on(parent: OpenModel[R], for_little_data: Mapping[str, object], overr
     if any(member.recipe.get("loss") for member in parent.manifest.all_members) and "loss" not in overrides:
         log.warning("%s trained with a loss of its own. To go on with that, name it with --set loss=.", parent.folder)
     changes = {**_FRESH_START, **for_little_data, **overrides}
+    # A shipped model's last training may be one short step, which would teach a few hundred rows almost nothing.
+    if shipped := shipped_twin(parent.manifest, parent.shipped):
+        return with_overrides(kind, load_recipe(kind, shipped).stored(), changes, where)
     return with_overrides(kind, _recipe_of(kind, parent.manifest, where), changes, where)
 
 
