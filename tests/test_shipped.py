@@ -3,6 +3,7 @@
 import re
 import shutil
 import tarfile
+import zlib
 
 import pytest
 
@@ -13,7 +14,7 @@ from evaluator import evaluate
 from spanscore.store.audit import file_checks, recipe_checks
 from spanscore.store.folders import open_model
 from spanscore.store.recipe_files import load_recipe
-from spanscore.training.parents import handed_on
+from spanscore.training.parents import fitted_to, handed_on
 
 import tiny
 
@@ -39,11 +40,16 @@ def test_the_model_is_listed_with_its_figures(run, kind, name):
 
 
 @pytest.mark.parametrize(("kind", "name"), MODELS)
-def test_the_model_is_whole_and_small(kind, name):
+def test_the_model_is_whole(kind, name):
     folder, manifest = kind.shipped / name, manifest_of(kind, name)
     checks = [*file_checks(folder, manifest), *recipe_checks(folder, manifest, kind.recipe_type)]
     assert [check.status for check in checks] == ["equal", "equal"]
-    assert sum((folder / path).stat().st_size for path in manifest.files) < 50e6
+
+
+def test_the_models_fit_a_wheel_of_100_mb():
+    files = [kind.shipped / name / path for kind, name in MODELS for path in manifest_of(kind, name).files]
+    # The code takes under a megabyte.
+    assert sum(len(zlib.compress(path.read_bytes())) for path in files) < 99e6
 
 
 @pytest.mark.parametrize(("kind", "name"), MODELS)
@@ -60,6 +66,9 @@ def test_the_model_is_from_its_recipe(kind, name):
     manifest, built_in = manifest_of(kind, name), load_recipe(kind.recipe_type, last_step)
     revisions = {keys.encoder_revision for _, keys in built_in.tables().values()} if manifest.members else set()
     assert {member.base.revision for member in manifest.members} == revisions
+    if "parent" in manifest.data:
+        # Fine-tuning writes each member's encoder into its table.
+        built_in = fitted_to(kind(name), built_in)
     assert kind.recipe_type.from_dict(manifest.recipe, "stored") == built_in
 
 

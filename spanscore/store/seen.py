@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanscore.io.files import atomic
-from spanscore.store import repeats
+from spanscore.store import format2, repeats
 from spanscore.store.manifest import Manifest, Part
 
 # In the folder of a member or a stacker. A blend has the first at its top, for the data that its weights were fitted
@@ -81,15 +81,19 @@ class Seen:
         return repeats.is_mostly_in(unit.lines, self._sentences)
 
     def write(self, path: Path) -> None:
+        """As the gaps between the sorted hashes, with a row for each of their bytes. The high ones compress away."""
+        gaps = np.diff(np.array([0, *sorted(self.hashes)], dtype="<u8"))
         with atomic(path) as scratch, scratch.open("wb") as file:
-            np.save(file, np.array(sorted(self.hashes), dtype="<u8"))
+            np.save(file, np.ascontiguousarray(gaps.view(np.uint8).reshape(-1, 8).T))
 
 
 def _read(folder: Path, manifest: Manifest, path: str, *, complete: bool) -> Seen:
     if path not in manifest.files:
         return Seen(complete=False)
     manifest.require_intact(folder, [path])
-    return Seen(frozenset(np.load(folder / path, allow_pickle=False).tolist()), complete)
+    stored = np.load(folder / path, allow_pickle=False)
+    hashes = stored if format2.is_plain_record(stored) else np.ascontiguousarray(stored.T).view("<u8").cumsum()
+    return Seen(frozenset(hashes.tolist()), complete)
 
 
 def trained_on(folder: Path, manifest: Manifest, part: Part) -> Seen:
