@@ -3,14 +3,11 @@
 - The style change task had one recipe for encoders and for the passage detector, so each stored the other's keys.
 - A stacker's key left out the settings of its mixing.
 - The child of a refitted model started from its folds.
-- A record of seen data was a plain list of its hashes.
 - Some built-in recipes had other keys.
 """
 
 from collections.abc import Collection, Mapping
 from typing import Any
-
-from numpy.typing import NDArray
 
 from spanscore.io.files import content_hash
 from spanscore.store.manifest import mixing_settings
@@ -55,8 +52,3 @@ def _upgrade_model(old: Values) -> Values:
     if (stacker := old.get("stacker")) and stacker["key"]:
         model["stacker"] = stacker | {"key": content_hash([stacker["key"], mixing_settings(model["recipe"])])}
     return model
-
-
-def is_plain_record(stored: NDArray[Any]) -> bool:
-    """Whether a stored record of seen data is of format 2."""
-    return stored.ndim == 1

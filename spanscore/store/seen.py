@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanscore.io.files import atomic
-from spanscore.store import format2, repeats
+from spanscore.store import repeats
 from spanscore.store.manifest import Manifest, Part
 
 # In the folder of a member or a stacker. A blend has the first at its top, for the data that its weights were fitted
@@ -92,7 +92,8 @@ def _read(folder: Path, manifest: Manifest, path: str, *, complete: bool) -> See
         return Seen(complete=False)
     manifest.require_intact(folder, [path])
     stored = np.load(folder / path, allow_pickle=False)
-    hashes = stored if format2.is_plain_record(stored) else np.ascontiguousarray(stored.T).view("<u8").cumsum()
+    # A record may also be a plain list of its hashes.
+    hashes = stored if stored.ndim == 1 else np.ascontiguousarray(stored.T).view("<u8").cumsum()
     return Seen(frozenset(hashes.tolist()), complete)
 
 
