@@ -81,7 +81,10 @@ class Seen:
         return repeats.is_mostly_in(unit.lines, self._sentences)
 
     def write(self, path: Path) -> None:
-        """As the gaps between the sorted hashes, with a row for each of their bytes. The high ones compress away."""
+        """Store the gaps between the sorted hashes, as eight rows of bytes from the lowest to the highest.
+
+        Gaps are small, so the rows of high bytes are nearly all 0, and take no room in a wheel or in git.
+        """
         gaps = np.diff(np.array([0, *sorted(self.hashes)], dtype="<u8"))
         with atomic(path) as scratch, scratch.open("wb") as file:
             np.save(file, np.ascontiguousarray(gaps.view(np.uint8).reshape(-1, 8).T))
