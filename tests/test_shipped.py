@@ -15,6 +15,7 @@ from spanscore.store.audit import file_checks, recipe_checks
 from spanscore.store.folders import open_model
 from spanscore.store.recipe_files import load_recipe
 from spanscore.training.parents import fitted_to, handed_on
+from uspppm.task import Patents
 
 import tiny
 
@@ -75,6 +76,11 @@ def test_the_model_is_from_its_recipe(kind, name):
 def test_fine_tuning_the_patent_model_takes_the_epochs_of_its_whole_training():
     recipe = handed_on(uspppm.Model("default"), {}, {})
     assert [(keys.epochs, keys.int8_training) for _, keys in recipe.tables().values()] == [(6, False)] * 3
+
+
+def test_fine_tuning_the_patent_model_takes_a_third_of_the_rate_of_its_whole_training():
+    keys = Patents().for_little_data(uspppm.Model("default"), PATENTS / "train.csv")
+    assert keys["learning_rate"] == pytest.approx(4e-4 / 3)
 
 
 @pytest.mark.hub

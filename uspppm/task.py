@@ -19,6 +19,7 @@ from spanscore.store.card import pooled_label
 from spanscore.store.manifest import Manifest, Member
 from spanscore.store.seen import Unit
 from spanscore.task import Audited, Column, Items, Mask, OutOfFold, Task
+from spanscore.training.parents import keys_to_hand_on
 from spanscore.training.stages import Training
 from spanscore.training.teacher import Teacher
 from uspppm import auditing, blending, summary
@@ -74,10 +75,9 @@ class Patents(Task[Model, Dataset]):
 
     def for_little_data(self, parent: Model, source: Any) -> Mapping[str, object]:
         anchors = {row.key.anchor for row in read_phrases(source, labelled=True).rows}
-        heaviest = max(parent.manifest.models, key=lambda model: model.weight_on(None))
         return _FOR_LITTLE_DATA | {
             "folds": max(2, min(_LITTLE_FOLDS, len(anchors) // 2)),
-            "learning_rate": parent.recipe_of(heaviest).learning_rate / _LITTLE_RATE_DIVISOR,
+            "learning_rate": keys_to_hand_on(parent)["learning_rate"] / _LITTLE_RATE_DIVISOR,
         }
 
     def read_unlabelled(self, source: Any) -> list[Key]:

@@ -40,6 +40,14 @@ def _recipe_of(kind: type[Recipe], manifest: Manifest, where: str) -> Table:
     return top | {"members": members}
 
 
+def keys_to_hand_on(parent: OpenModel[R]) -> Table:
+    """The recipe that fine-tuning `parent` starts from, before any key is changed."""
+    # A shipped model's last training may be one short step, which would teach a few hundred rows almost nothing.
+    if shipped := shipped_twin(parent.manifest, parent.shipped):
+        return load_recipe(parent.recipe_type, shipped).stored()
+    return _recipe_of(parent.recipe_type, parent.manifest, str(parent.folder / MANIFEST))
+
+
 def handed_on(parent: OpenModel[R], for_little_data: Mapping[str, object], overrides: Mapping[str, object]) -> R:
     """The recipe of `parent`, with keys that fit it to a small data set, and with the user's `--set`."""
     kind = parent.recipe_type
@@ -47,10 +55,7 @@ def handed_on(parent: OpenModel[R], for_little_data: Mapping[str, object], overr
     if any(member.recipe.get("loss") for member in parent.manifest.all_members) and "loss" not in overrides:
         log.warning("%s trained with a loss of its own. To go on with that, name it with --set loss=.", parent.folder)
     changes = {**_FRESH_START, **for_little_data, **overrides}
-    # A shipped model's last training may be one short step, which would teach a few hundred rows almost nothing.
-    if shipped := shipped_twin(parent.manifest, parent.shipped):
-        return with_overrides(kind, load_recipe(kind, shipped).stored(), changes, where)
-    return with_overrides(kind, _recipe_of(kind, parent.manifest, where), changes, where)
+    return with_overrides(kind, keys_to_hand_on(parent), changes, where)
 
 
 def fitted_to(parent: OpenModel[R], recipe: R) -> R:
