@@ -97,7 +97,7 @@ def unseen(data: Path, runs: Path) -> Grid:
     training, validation = _composed(data, runs / "composed-genres")
     quick, recipe = DetectorModel("prose").detector, load_recipe(DetectorRecipe, "authors", {"detector_known_cases": 0})
     weights = hub.locate(recipe.language_model, recipe.language_model_revision)
-    model = LanguageModel(weights, weights, Runtime())
+    model = LanguageModel(weights, Runtime())
     model.keep_readings_in(runs / "readings.sqlite")
     groups = [group_of(document) for document in validation]
 

@@ -21,10 +21,10 @@ from spanscore.io.files import content_hash
 from spanscore.io.progress import overall_progress
 from spanscore.model import encoders
 from spanscore.model.attention import dot_attention
+from spanscore.store.manifest import TOKENIZER
 
 # Lengths are padded to multiples of this. oneDNN keeps a bf16 kernel for each shape, so shapes must recur.
 _STEP = 64
-SETTING_FILES = ("config.json", "tokenizer.json")
 _BATCH_TOKENS, _QUERIES_AT_ONCE = 1024, 256
 
 
@@ -72,17 +72,17 @@ class LanguageModel:
 
     Args:
         weights: The folder of its weights.
-        settings: The folder of its `config.json` and `tokenizer.json`.
         runtime: Where it runs, and in which precision.
+        stored: Its config and its tokenizer as a model folder has them. By default, those beside the weights.
     """
 
-    def __init__(self, weights: Path, settings: Path, runtime: Runtime) -> None:
-        self._settings = settings
-        self.tokenizer = tokenizers.Tokenizer.from_file(str(settings / "tokenizer.json"))
+    def __init__(self, weights: Path, runtime: Runtime, stored: tuple[Path, Path] | None = None) -> None:
+        self._config_file, self._tokenizer_file = stored or (weights / "config.json", weights / TOKENIZER)
+        self.tokenizer = tokenizers.Tokenizer.from_file(str(self._tokenizer_file))
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
         self.tokenizer.encode_special_tokens = True
-        config = encoders.read_config(settings / "config.json")
+        config = encoders.read_config(self._config_file)
         self.dtype = DTYPES[choose_precision(runtime.precision, runtime.device, config.hidden_size, training=False)]
         self.start = int(config.bos_token_id or 0)
         with runtime.loading():
@@ -99,8 +99,8 @@ class LanguageModel:
         self._kept: sqlite3.Connection | None = None
 
     def save_settings(self, folder: Path) -> None:
-        for name in SETTING_FILES:
-            shutil.copyfile(self._settings / name, folder / name)
+        shutil.copyfile(self._config_file, folder / "config.json")
+        shutil.copyfile(self._tokenizer_file, folder / TOKENIZER)
 
     def keep_readings_in(self, path: Path) -> None:
         """For training, which reads for most of an hour: what has been read once is not read again."""

@@ -63,10 +63,11 @@ def load_detector(folder: Path, manifest: Manifest, record: DetectorRecord, runt
     detector = Detector(vocabulary, {name: array.astype(np.float32) for name, array in arrays.items()}, **settings)
     holds = np.allclose(_probe(detector, probe["paragraphs"]), probe["log_odds"], rtol=0, atol=PROBE_TOLERANCE)
     if record.base:
-        from authorship.passages.language_model import SETTING_FILES, LanguageModel
+        from authorship.passages.language_model import LanguageModel
 
-        manifest.require_intact(folder, [f"{record.name}/{name}" for name in SETTING_FILES])
-        detector.language_model = model = LanguageModel(hub.locate_base(folder, record.base), subfolder, runtime)
+        manifest.require_intact(folder, [f"{record.name}/config.json"])
+        stored = subfolder / "config.json", hub.locate_tokenizer(folder, manifest, record)
+        detector.language_model = model = LanguageModel(hub.locate_base(folder, record.base), runtime, stored)
         holds &= abs(_language_probe(model, probe["paragraphs"]) - probe["log_p"]) <= _LOG_P_TOLERANCE
     if not holds:
         raise SpanscoreError(

@@ -73,7 +73,7 @@ class DetectorStage(Stage):
             if recipe.language_model:
                 weights = hub.locate(recipe.language_model, recipe.language_model_revision)
                 base = base_in(weights, recipe.language_model)
-                model = LanguageModel(weights, weights, runtime)
+                model = LanguageModel(weights, runtime)
                 readings = f"readings-{content_hash(base.hashes.values())[:12]}.sqlite"
                 model.keep_readings_in(workspace.work(self.name) / readings)
             detector = fit_detector(split.all_training, recipe, languages, model)

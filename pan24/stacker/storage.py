@@ -14,7 +14,7 @@ from spanscore.inference.embedding import Embedder
 from spanscore.io.files import read_json, write_json, write_text
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.store import hub, probes
-from spanscore.store.manifest import Manifest, StackerRecord
+from spanscore.store.manifest import TOKENIZER, Manifest, StackerRecord
 from spanscore.store.tensors import read_tensors, write_tensors
 
 _WEIGHTS = "stacker.safetensors"
@@ -41,7 +41,7 @@ def _probe(stacker: Stacker, topics: Embedder, texts: list[str]) -> list[float]:
 def save_stacker(stacker: Stacker, topics: Embedder, folder: Path) -> None:
     """Write the stacker, its probe, and the config and tokenizer of its topic encoder into `folder`."""
     write_tensors(folder / _WEIGHTS, _renamed(stacker.state_dict(), "idf", _STORED_IDF))
-    write_text(folder / "tokenizer.json", topics.model.tokenizer.to_json())
+    write_text(folder / TOKENIZER, topics.model.tokenizer.to_json())
     write_json(folder / "config.json", json.loads(topics.model.encoder.config.to_json_string()))
     probe = {"paragraphs": _PROBE, "probabilities": _probe(stacker, topics, _PROBE)}
     write_json(folder / _SETTINGS, {"levels": stacker.levels, "probe": probe})
@@ -50,9 +50,9 @@ def save_stacker(stacker: Stacker, topics: Embedder, folder: Path) -> None:
 def load_stacker(folder: Path, manifest: Manifest, record: StackerRecord, recipe: Recipe) -> tuple[Stacker, Embedder]:
     """The stacker of the model `folder` and its topic encoder, checked by hash and by probe."""
     subfolder = folder / record.name
-    needed = [f"{record.name}/{name}" for name in (_WEIGHTS, _SETTINGS, "config.json", "tokenizer.json")]
+    needed = [f"{record.name}/{name}" for name in (_WEIGHTS, _SETTINGS, "config.json")]
     manifest.require_intact(folder, [*needed, *manifest.files_of(record)])
-    tokenizer = Tokenizer.from_file(subfolder / "tokenizer.json")
+    tokenizer = Tokenizer.from_file(hub.locate_tokenizer(folder, manifest, record))
     settings = read_json(subfolder / _SETTINGS)
     topics = Embedder(hub.locate_base(folder, record.base), subfolder / "config.json", tokenizer, recipe.topic_length)
     stacker = Stacker(topics.size, settings["levels"], recipe)

@@ -16,7 +16,7 @@ from huggingface_hub.errors import CacheNotFound, GatedRepoError, HfHubHTTPError
 
 from spanscore.errors import AbsentError, SpanscoreError, first_line
 from spanscore.io.files import LFS_POINTER, is_lfs_pointer, read_json, sha256
-from spanscore.store.manifest import MANIFEST, Base
+from spanscore.store.manifest import MANIFEST, TOKENIZER, Base, Manifest, TrainedPart
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,7 @@ _MARKERS = (MANIFEST, "adapter_config.json", "config.json")
 _FURTHER_SETTINGS = ["modules.json", "config_sentence_transformers.json", "sentence_bert_config.json"]
 # Answers that the download waits out.
 _BUSY = (429, 500, 502, 503, 504)
+_DOWNLOAD_AGAIN = "Delete that encoder from the Hugging Face cache, so that it downloads again."
 _WEIGHT_FORMATS = (
     ["model.safetensors", "model-*.safetensors", "model.safetensors.index.json"],
     ["pytorch_model.bin", "pytorch_model-*.bin", "pytorch_model.bin.index.json"],
@@ -196,7 +197,17 @@ def locate_base(folder: Path, base: Base) -> Path:
     snapshot = fetch(base.name, base.revision)
     if weight_hashes(snapshot) != base.hashes:
         raise SpanscoreError(
-            f"{snapshot}: these are not the weights of {base.name} that the model was trained on. "
-            "Delete that encoder from the Hugging Face cache, so that it downloads again."
+            f"{snapshot}: these are not the weights of {base.name} that the model was trained on. {_DOWNLOAD_AGAIN}"
         )
     return snapshot
+
+
+def locate_tokenizer(folder: Path, manifest: Manifest, part: TrainedPart) -> Path:
+    """Exactly the `tokenizer.json` that `part` of the model `folder` was trained with: its own, or its base's."""
+    if not (part.base and part.base.tokenizer):
+        manifest.require_intact(folder, [f"{part.name}/{TOKENIZER}"])
+        return folder / part.name / TOKENIZER
+    path = fetch(part.base.name, part.base.revision) / TOKENIZER
+    if not path.is_file() or sha256(path) != part.base.tokenizer:
+        raise SpanscoreError(f"{path}: is not the tokenizer that the model was trained with. {_DOWNLOAD_AGAIN}")
+    return path

@@ -17,6 +17,7 @@ from spanscore.plan import total_weight
 FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 WORK = ".work"
+TOKENIZER = "tokenizer.json"
 # Among thresholds, the key for any input whose level has none of its own.
 ANY_LEVEL = "all"
 # The keys of a manifest's `data` that hold another model's `weights_hash`.
@@ -45,12 +46,14 @@ class Base:
         revision: Its commit on the hub, or None for a local folder.
         hashes: The SHA-256 of each of its weight files.
         folder: The subfolder that holds those files, if the model folder carries them.
+        tokenizer: The SHA-256 of its `tokenizer.json` on the hub, if the part reads that file and stores none.
     """
 
     name: str
     revision: str | None
     hashes: dict[InnerPath, str]
     folder: InnerPath | None = None
+    tokenizer: str | None = None
 
 
 def carried_name(hashes: Mapping[str, str]) -> str:
@@ -267,6 +270,12 @@ class Manifest:
             folders.append(part.base.folder)
         return [path for path in self.files if path.startswith(tuple(f"{folder}/" for folder in folders))]
 
+    def hashes_of(self, part: TrainedPart) -> dict[str, str]:
+        """The hash of each file of `part`, by its name. A tokenizer that it reads from the hub counts as its own."""
+        inside = f"{part.name}/"
+        own = {path.removeprefix(inside): digest for path, digest in self.files.items() if path.startswith(inside)}
+        return own | ({TOKENIZER: part.base.tokenizer} if part.base and part.base.tokenizer else {})
+
     def weights_of(self, part: Part) -> list[str]:
         """The hashes of the trained weights of `part`."""
         paths = (path for path in self.files if path.startswith(f"{part.name}/") and path.endswith(".safetensors"))
@@ -294,8 +303,8 @@ class Manifest:
         """A hash of all that a prediction depends on. A copy or a bundle of the model has the same."""
 
         def files(part: TrainedPart) -> list[object]:
-            read = [path for path in self.files if path.startswith(f"{part.name}/") and not path.endswith(_RECORDS)]
-            return [part.base and part.base.hashes, [self.files[path] for path in sorted(read)]]
+            read = [digest for name, digest in sorted(self.hashes_of(part).items()) if not name.endswith(_RECORDS)]
+            return [part.base and part.base.hashes, read]
 
         described: list[object] = [self.recipe, self.thresholds, *map(files, self.trained_parts)]
         for model in self.models:

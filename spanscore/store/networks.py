@@ -16,7 +16,7 @@ from spanscore.model.network import SpanModel
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.recipe import Recipe
 from spanscore.store import hub, probes
-from spanscore.store.manifest import Manifest, Member
+from spanscore.store.manifest import TOKENIZER, Manifest, Member
 from spanscore.store.tensors import read_tensors, write_tensors
 
 ADAPTER = "adapter.safetensors"
@@ -26,7 +26,7 @@ WEIGHTS = "model.safetensors"
 
 def save_member(model: SpanModel, folder: Path, base_config: Path) -> None:
     """Write `model`, which was built from an encoder of `base_config`, and round it to what was written."""
-    write_text(folder / "tokenizer.json", model.tokenizer.to_json())
+    write_text(folder / TOKENIZER, model.tokenizer.to_json())
     grades = json.dumps(model.head.grades) if isinstance(model.head, GradedHead) else None
     write_tensors(folder / HEAD, model.head.state_dict(), grades)
     if model.recipe.lora_rank:
@@ -72,8 +72,8 @@ def _restore_head(model: SpanModel, folder: Path) -> None:
 
 
 def network_files(member: Member) -> list[str]:
-    """The names of the files that `save_member` wrote for `member`."""
-    return ["config.json", "tokenizer.json", HEAD, ADAPTER if member.base else WEIGHTS]
+    """The names of the files that `save_member` wrote for `member`, apart from its tokenizer."""
+    return ["config.json", HEAD, ADAPTER if member.base else WEIGHTS]
 
 
 def _own_files(manifest: Manifest, member: Member) -> list[str]:
@@ -96,7 +96,7 @@ def sharing_a_base(folder: Path, manifest: Manifest, members: Iterable[Member]) 
             manifest.require_intact(folder, [f"{member.name}/config.json"])
             # Dropout is off in prediction, so members that trained with different rates share a base too.
             config = {k: v for k, v in read_json(folder / member.name / "config.json").items() if "dropout" not in k}
-            encoder = content_hash([member.base.hashes, config, manifest.files.get(f"{member.name}/tokenizer.json")])
+            encoder = content_hash([member.base.hashes, config, manifest.hashes_of(member).get(TOKENIZER)])
         groups[encoder].append(member)
     return list(groups.values())
 
@@ -121,7 +121,7 @@ def load_members(
     first = members[0][0]
     weights = weights_folder(folder, manifest, first)
     manifest.require_intact(folder, (path for member, _ in members[1:] for path in _own_files(manifest, member)))
-    tokenizer = Tokenizer.from_file(folder / first.name / "tokenizer.json")
+    tokenizer = Tokenizer.from_file(hub.locate_tokenizer(folder, manifest, first))
     encoder = encoders.load_encoder(weights, encoders.read_config(folder / first.name / "config.json"))
     if first.base:
         encoders.alias_marker(encoder, tokenizer)

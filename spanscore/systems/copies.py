@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from spanscore.io.outputs import new_folder
 from spanscore.store.blends import labels
 from spanscore.store.card import write_card
-from spanscore.store.manifest import Manifest, WholeModel, carried_name
+from spanscore.store.manifest import TOKENIZER, Manifest, WholeModel, carried_name
 from spanscore.store.seen import TRAINED_ON, Seen, seen_by
 from spanscore.systems.opened import OpenModel
 
@@ -17,15 +18,19 @@ from spanscore.systems.opened import OpenModel
 def write_bundle(model: OpenModel[Any], output: Path) -> Path:
     """Copy `model`, with its base encoders, into the new folder `output`, and return that."""
     # Not at the top: the hub's client is slow to import, and `verify` and `--help` come through here.
-    from spanscore.store.hub import locate_base
+    from spanscore.store.hub import locate_base, locate_tokenizer
 
     folder = model.folder
-    manifest = model.identified()
+    manifest = deepcopy(model.identified())
     manifest.require_intact(folder, manifest.files)
     with new_folder(output) as target:
         sources = {name: folder / name for name in manifest.files}
-        for part in manifest.parts:
+        for part in manifest.trained_parts:
             if (base := part.base) and not base.folder:
+                if base.tokenizer:
+                    sources[f"{part.name}/{TOKENIZER}"] = locate_tokenizer(folder, manifest, part)
+                    manifest.files[f"{part.name}/{TOKENIZER}"] = base.tokenizer
+                    base.tokenizer = None
                 snapshot = locate_base(folder, base)
                 base.folder = carried_name(base.hashes)
                 for name, digest in base.hashes.items():

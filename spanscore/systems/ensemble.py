@@ -11,7 +11,7 @@ from spanscore.model.cost import work_per_token
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.plan import serving
 from spanscore.recipe import R
-from spanscore.store.manifest import Member, Part
+from spanscore.store.manifest import Member, TrainedPart
 from spanscore.systems.base import Floats
 from spanscore.systems.opened import OpenModel
 
@@ -32,10 +32,12 @@ class Ensemble(OpenModel[R]):
     def _loaded(self) -> dict[str, "SpanModel"]:
         return {}
 
-    def tokenizer_and_cost(self, part: Part) -> tuple[Tokenizer, int]:
+    def tokenizer_and_cost(self, part: TrainedPart) -> tuple[Tokenizer, int]:
         """The tokenizer of a member or a stacker, and its encoder's `work_per_token`, without loading any weights."""
-        folder = self.folder / part.name
-        return Tokenizer.from_file(folder / "tokenizer.json"), work_per_token(folder / "config.json")
+        from spanscore.store.hub import locate_tokenizer
+
+        tokenizer = Tokenizer.from_file(locate_tokenizer(self.folder, self.manifest, part))
+        return tokenizer, work_per_token(self.folder / part.name / "config.json")
 
     def load(self) -> Self:
         for _, system in self.systems():
@@ -87,7 +89,7 @@ class Ensemble(OpenModel[R]):
         from spanscore.inference import int8
 
         (member,) = members
-        files = [digest for path, digest in self.manifest.files.items() if path.startswith(f"{member.name}/")]
+        files = sorted(self.manifest.hashes_of(member).items())
         cache = int8.cache_path(content_hash([files, member.base and member.base.hashes, member.recipe, member.probes]))
         where = str(self.folder / member.name)
         cached = int8.is_intact(cache)

@@ -24,10 +24,10 @@ from spanscore.model.network import SpanModel
 from spanscore.plan import MemberSpec, Plan
 from spanscore.recipe import Recipe
 from spanscore.seeding import derive, shuffled
-from spanscore.store import probes
+from spanscore.store import hub, probes
 from spanscore.store.folders import open_model, read_manifest
 from spanscore.store.lineage import starting_member
-from spanscore.store.manifest import MANIFEST, Member
+from spanscore.store.manifest import MANIFEST, TOKENIZER, Member
 from spanscore.store.networks import load_members, network_files, restore_member, save_member
 from spanscore.store.seen import HELD_OUT, TRAINED_ON, Seen, seen_by, trained_on
 from spanscore.training import checkpoints, int8
@@ -303,6 +303,7 @@ class Members:
         member = found.member
         for name in (*network_files(member), METRICS):
             shutil.copyfile(found.folder / member.name / name, staged / name)
+        shutil.copyfile(hub.locate_tokenizer(found.folder, found.manifest, member), staged / TOKENIZER)
         (model,) = load_members(found.folder, found.manifest, [(member, job.recipe)], self.device)
         # A score that was recorded with less knowledge of what the member had seen may have counted some of that.
         has_same_record = trained_on(found.folder, found.manifest, member) == job.seen

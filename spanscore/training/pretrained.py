@@ -12,7 +12,7 @@ from spanscore.model import encoders
 from spanscore.model.tokenizer import Tokenizer
 from spanscore.settings import without_path
 from spanscore.store import hub
-from spanscore.store.manifest import Base, Manifest, TrainedPart, carried_name
+from spanscore.store.manifest import TOKENIZER, Base, Manifest, TrainedPart, carried_name
 
 log = logging.getLogger(__name__)
 
@@ -34,18 +34,31 @@ def carry_into(folder: Path, weights: Path, base: Base) -> None:
                 shutil.copyfile(weights / name, scratch)
 
 
+def without_own_tokenizer(staged: Path, weights: Path, base: Base) -> Base:
+    """Delete a part's `staged` tokenizer if the hub has it beside the `weights`, and return the `base` that says so.
+
+    A tokenizer can be a third of an adapter's size, and whoever has the encoder has it already.
+    """
+    if base.folder or not (weights / TOKENIZER).is_file():
+        return replace(base, tokenizer=None)
+    (staged / TOKENIZER).unlink()
+    return replace(base, tokenizer=sha256(weights / TOKENIZER))
+
+
 @dataclass
 class Pretrained:
     """A pretrained encoder's files.
 
     Attributes:
         weights: The folder of its weights.
-        config: Its `config.json`, which lies beside its tokenizer's files.
+        config: Its `config.json`.
+        settings: That file and its tokenizer's.
         base: What a manifest records of it.
     """
 
     weights: Path
     config: Path
+    settings: list[Path]
     tokenizer: Tokenizer
     base: Base
 
@@ -63,23 +76,25 @@ class Pretrained:
             )
         elif any("Classification" in name for name in architectures):
             log.info("%s is a classifier, whose head is not used in training.", encoder)
-        return cls(folder, folder / "config.json", encoders.load_tokenizer(folder), base_in(folder, encoder))
+        tokenizer = encoders.load_tokenizer(folder)
+        return cls(folder, folder / "config.json", hub.setting_files(folder), tokenizer, base_in(folder, encoder))
 
     @classmethod
     def under(cls, folder: Path, manifest: Manifest, part: TrainedPart) -> "Pretrained":
         """The encoder of a finished model's `part`: its base or, with no adapter, its own weights."""
         subfolder = folder / part.name
         manifest.require_intact(folder, manifest.files_of(part))
-        tokenizer = Tokenizer.from_file(subfolder / "tokenizer.json")
+        config, tokenizer_file = subfolder / "config.json", hub.locate_tokenizer(folder, manifest, part)
+        settings, tokenizer = [config, tokenizer_file], Tokenizer.from_file(tokenizer_file)
         if part.base:
-            return cls(hub.locate_base(folder, part.base), subfolder / "config.json", tokenizer, replace(part.base))
+            return cls(hub.locate_base(folder, part.base), config, settings, tokenizer, replace(part.base))
         hashes = hub.weight_hashes(subfolder)
-        return cls(subfolder, subfolder / "config.json", tokenizer, Base(part.name, None, hashes, carried_name(hashes)))
+        return cls(subfolder, config, settings, tokenizer, Base(part.name, None, hashes, carried_name(hashes)))
 
     @cached_property
     def identity(self) -> str:
         """A hash of its weights, config and tokenizer, whatever it is called and wherever it lies."""
-        return content_hash([*self.base.hashes.values(), *map(sha256, hub.setting_files(self.config.parent))])
+        return content_hash([*self.base.hashes.values(), *map(sha256, self.settings)])
 
     def require_outside(self, output: Path) -> None:
         """Refuse to train into this encoder's own folder."""

@@ -3,8 +3,8 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from spanscore.errors import SpanscoreError, bullets
 from spanscore.io.locks import locked
@@ -13,9 +13,6 @@ from spanscore.settings import Settings
 from spanscore.store.card import write_card
 from spanscore.store.folders import read_manifest, upgrade_unfinished_work
 from spanscore.store.manifest import ANCESTORS, MANIFEST, WORK, Manifest, Member, StackerRecord, TrainedPart
-
-if TYPE_CHECKING:
-    pass
 
 # The last of a run's pending steps: recording the whole model's scores.
 SCORES_STEP = "scores"
@@ -137,6 +134,11 @@ class Workspace:
 
     def add(self, part: TrainedPart, staged: Path, base_weights: Path | None = None) -> None:
         """Move a finished `part` from `staged` into the model, with a copy of `base_weights` if its base is local."""
+        # Not at the top, since it imports torch.
+        from spanscore.training.pretrained import carry_into, without_own_tokenizer
+
+        if base_weights and part.base:
+            part = replace(part, base=without_own_tokenizer(staged, base_weights, part.base))
         with self.editing(completes=None if isinstance(part, Member) else part.name) as manifest:
             # A kill after the move, before the manifest was written, leaves an unlisted copy.
             shutil.rmtree(self.folder / part.name, ignore_errors=True)
@@ -150,8 +152,6 @@ class Workspace:
                 manifest.detector = part
             manifest.list_files(self.folder, part.name)
             if base_weights and part.base and part.base.folder:
-                from spanscore.training.pretrained import carry_into
-
                 carry_into(self.folder, base_weights, part.base)
                 manifest.list_files(self.folder, part.base.folder)
         shutil.rmtree(self.folder / WORK / part.name)

@@ -36,7 +36,7 @@ def decoder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def reader(decoder):
-    return LanguageModel(decoder, decoder, Runtime("cpu", precision="fp32"))
+    return LanguageModel(decoder, Runtime("cpu", precision="fp32"))
 
 
 @pytest.fixture(scope="module")

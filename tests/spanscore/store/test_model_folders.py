@@ -93,20 +93,52 @@ def test_a_strangers_code_does_not_run(model, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_an_adapter_names_its_base_and_checks_it(encoders, tmp_path, monkeypatch):
+@pytest.fixture
+def snapshot(encoders, tmp_path, monkeypatch):
+    """The folder of the encoder `tiny/bert`, in a cache of the hub."""
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     repository, revision = tmp_path / "cache/models--tiny--bert", "a" * 40
-    snapshot = shutil.copytree(encoders["bert"], repository / "snapshots" / revision)
     write_tree(repository, {"refs/main": revision})
-    model = tmp_path / "model"
-    uspppm.train("quick", tiny.EXAMPLES / "uspppm", model, folds=[0], overrides=tiny.settings("tiny/bert", lora_rank=2))
+    return shutil.copytree(encoders["bert"], repository / "snapshots" / revision)
+
+
+def adapter(output, encoder="tiny/bert", **options):
+    settings = tiny.settings(encoder, lora_rank=2)
+    uspppm.train("quick", tiny.EXAMPLES / "uspppm", output, folds=[0], overrides=settings, **options)
+    return output
+
+
+def test_an_adapter_reads_the_hubs_tokenizer_and_checks_it(snapshot, encoders, tmp_path):
+    model = adapter(tmp_path / "model")
+    assert not any(name.endswith("tokenizer.json") for name in tree(model))
+    scores = uspppm.score(ROWS, model)
+    bundled = uspppm.bundle(model, tmp_path / "bundled")
+    assert uspppm.load(bundled).fingerprint() == uspppm.load(model).fingerprint()
+    reused = adapter(tmp_path / "reused", encoders["bert"], reuse=[model])
+
+    (snapshot / "tokenizer.json").write_text((encoders["bert"] / "tokenizer.json").read_text() + " ")
+    with pytest.raises(SpanscoreError, match=r"tokenizer\.json: is not the tokenizer that the model was trained with"):
+        uspppm.score(ROWS, model)
+    assert uspppm.score(ROWS, bundled) == uspppm.score(ROWS, reused) == scores
+
+
+def test_a_child_of_a_bundle_needs_no_hub(snapshot, tmp_path):
+    bundled = uspppm.bundle(adapter(tmp_path / "model"), tmp_path / "bundled")
+    shutil.rmtree(snapshot)
+    uspppm.train(None, tiny.EXAMPLES / "uspppm", tmp_path / "child", folds=[0], init=bundled)
+    assert uspppm.audit(tmp_path / "child")["passed"]
+
+
+def test_an_adapter_names_its_base_and_checks_it(snapshot, encoders, tmp_path):
+    model = adapter(tmp_path / "model")
     hashes = {"model.safetensors": sha256(snapshot / "model.safetensors")}
     assert manifest(model)["members"][0]["base"] == {
         "name": "tiny/bert",
-        "revision": revision,
+        "revision": snapshot.name,
         "hashes": hashes,
         "folder": None,
+        "tokenizer": sha256(snapshot / "tokenizer.json"),
     }
     assert not any(name.endswith("model.safetensors") for name in tree(model))
     scores = uspppm.score(ROWS, model)
@@ -115,7 +147,7 @@ def test_an_adapter_names_its_base_and_checks_it(encoders, tmp_path, monkeypatch
     shutil.copyfile(encoders["electra"] / "model.safetensors", snapshot / "model.safetensors")
     with pytest.raises(SpanscoreError, match="not the weights of tiny/bert"):
         uspppm.score(ROWS, model)
-    shutil.rmtree(repository)
+    shutil.rmtree(snapshot.parents[1])
     with pytest.raises(SpanscoreError, match=r"is not cached and cannot be downloaded.*HF_HOME"):
         uspppm.score(ROWS, model)
     assert {check["name"]: check["status"] for check in uspppm.audit(model)["checks"]}[
