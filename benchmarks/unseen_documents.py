@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 import pan24
+from authorship.compose.takeovers import MACHINE, TAKEOVER
 from authorship.model import DetectorModel
 from authorship.passages.cases import first_of_each, group_of, kind_of
 from authorship.passages.detector import Detector
@@ -26,8 +27,8 @@ from spanscore.store import hub
 from spanscore.store.recipe_files import load_recipe
 
 _RATE, _GENRE_FOLDS = 0.05, 3
-# Validation documents of each genre, of students' essays, and with a language model's text.
-_OF_A_GENRE, _ESSAYS, _WITH_A_MACHINE = 16, 100, 100
+# Validation documents of each genre, of students' essays, and of each kind with a language model's text.
+_OF_A_GENRE, _ESSAYS, _WITH_A_MACHINE = 16, 100, 50
 # In words: the most that an excerpt of a real document has on either side of a change, and the least.
 _LONGEST_SIDE, _SHORTEST_SIDE = 1500, 300
 
@@ -104,7 +105,7 @@ def unseen(data: Path, runs: Path) -> Grid:
     def some(group: str, count: int) -> list[Document]:
         return [validation[place] for place in first_of_each(groups, count) if groups[place] == group]
 
-    genres = sorted(set(groups) - {"machine"})
+    genres = sorted(set(groups) - {MACHINE, TAKEOVER})
     whole = Sample([], [])
     alarms = [list[bool](), list[bool]()]
     for fold in range(_GENRE_FOLDS):
@@ -117,12 +118,12 @@ def unseen(data: Path, runs: Path) -> Grid:
             alarms[side] += found
     header = ["By one author", "With a change", "False alarms", "Found", "prose: false alarms", "prose: found"]
     grid = [["Texts", *header], _row("Joins in a genre left out", whole, alarms, quick)]
-    essays = some("essays", _ESSAYS) + some("machine", _WITH_A_MACHINE)
+    essays = some("essays", _ESSAYS) + some(MACHINE, _WITH_A_MACHINE) + some(TAKEOVER, _WITH_A_MACHINE)
     known_genres = [document for genre in genres for document in some(genre, _OF_A_GENRE)]
     pan24.train("authors", runs / "composed-genres", runs / "authors")
     trained = replace(DetectorModel(runs / "authors").detector, language_model=model)
     samples = {
-        "Essays that a language model takes over": _sample(essays, ["one", "machine"], ["takeover"]),
+        "Essays that a language model takes over": _sample(essays, ["one", MACHINE], [TAKEOVER]),
         "Excerpts of real documents": real_excerpts(data / "real"),
         "Joins in the training genres": _sample(known_genres, ["one"], ["join"]),
         "Two works of one author": _sample(known_genres, ["works"], []),

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from authorship.compose.corpus import Source
+from authorship.compose.editing import with_the_names_of, with_uniform_typography
 
-# The share of each kind among the documents. `works` joins two works of one author, as a thesis joins its chapters.
-KINDS = {"one": 0.33, "join": 0.35, "insert": 0.08, "return": 0.06, "works": 0.18}
+# The share of each kind among the documents. In a `sequel` one text follows another, as chapters and speeches do.
+# `works` is the same with two texts of one author, so that only the style tells the two kinds apart.
+KINDS = {"one": 0.3, "join": 0.22, "sequel": 0.2, "insert": 0.05, "return": 0.03, "works": 0.2}
 # The second author's text is one of so many that are nearest in subject. None is any.
 NEAREST = {"easy": None, "medium": 40, "hard": 8}
 # In a small corpus, those would be all of its texts. So they are at most this share.
@@ -62,8 +64,10 @@ class Pool:
         if (partner := self._partner(first, allowed, level, generator)) is None:
             return None
         other = _a_part(partner.paragraphs, share, generator)
-        if kind in ("join", "works"):
+        if kind == "join":
             return joined(Stretch(source, lines), Stretch(partner, other), generator)
+        if kind in ("sequel", "works"):
+            return _in_sequence(source, partner, share, generator)
         if kind == "insert":
             size, before = int(generator.integers(1, 3)), int(generator.integers(0, len(lines) + 1))
             start = int(generator.integers(0, max(len(other) - size, 0) + 1))
@@ -93,6 +97,15 @@ def joined(first: Stretch, second: Stretch, generator: np.random.Generator) -> l
     start = first.lines[: _line_at(first.lines, place)]
     rest = second.lines[_line_at(second.lines, place) :]
     return [Stretch(first.source, start), Stretch(second.source, rest)]
+
+
+def _in_sequence(first: Source, second: Source, share: float, generator: np.random.Generator) -> list[Stretch]:
+    """The end of one text and the start of the other, edited into one. Together they have about `share` of a text."""
+    place = generator.uniform(0.25, 0.75)
+    end = first.paragraphs[_line_at(first.paragraphs, 1 - share * place) :]
+    start = second.paragraphs[: max(_line_at(second.paragraphs, share * (1 - place)), 1)]
+    sides = [(first, end), (second, with_the_names_of(end, start))]
+    return [Stretch(source, [with_uniform_typography(line) for line in lines]) for source, lines in sides]
 
 
 def _a_part(lines: Sequence[str], share: float, generator: np.random.Generator) -> Sequence[str]:

@@ -9,7 +9,7 @@ from authorship.compose.joins import NEAREST, Stretch, joined, subjects_of
 
 TAKEOVER, MACHINE = "takeover", "machine"
 # Some texts stand alone, so that a model learns the change and not the machine. In some, the person comes second.
-_ALONE_SHARE, _PERSON_SECOND_SHARE = 0.25, 0.2
+_ALONE_SHARE, _PERSON_SECOND_SHARE = 0.45, 0.2
 
 
 def takeovers(

@@ -62,10 +62,10 @@ def kind_of(document: Document) -> str | None:
 
 
 def group_of(document: Document) -> str:
-    """A document's genre. Those with a language model's text count as a genre more."""
+    """A document's genre. Takeovers count as a genre more, and so do a language model's own texts."""
     if document.origin is None:
         return "all"
-    return MACHINE if kind_of(document) in (MACHINE, TAKEOVER) else document.origin["genre"]
+    return str(document.origin["kind" if kind_of(document) in (MACHINE, TAKEOVER) else "genre"])
 
 
 def first_of_each(groups: Sequence[str], count: int) -> list[int]:

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from authorship.passages.comparisons import Comparison, Table, habit_measures, membership, similarity_measures
-from authorship.passages.gains import boundary_measures, known_measures, places_of
+from authorship.passages.gains import boundary_measures, known_measures
 from authorship.passages.genres import Genres, profile_of
 from authorship.passages.hypotheses import SCALES, Hypotheses, hypotheses_of
-from authorship.passages.readings import LONG_LOOK, Readings, long_looks_in, read_lines
+from authorship.passages.readings import Readings, read_lines
 from authorship.passages.terms import Counts, Vocabulary
 from evaluator.metrics import Floats
 
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 # The two questions that comparisons answer: is there a change within one text, and is a text unlike known writing?
 WITHIN, KNOWN = "within", "known"
-# The networks that weigh a language model's measures: of the first looks, of the long ones, and of known writing.
-FIRST_LOOKS, LONG_LOOKS, KNOWN_GAINS = "first looks", "long looks", "known gains"
+# The linear layers that weigh a language model's measures, for each of the two questions.
+GAINS, KNOWN_GAINS = "gains", "known gains"
 # A share of misses is given only if it was measured on so many held-out cases.
 _FEWEST_CASES = 100
 # One author scores lower in a text of fewer tokens than this, so such texts are ranked among themselves.
@@ -80,23 +80,17 @@ def hypothesis_logits(weights: Mapping[str, Any], inputs: Any, changes: Any, ins
     return logits[0], logits[1]
 
 
-def logits_with_gains(
-    weights: Mapping[str, Any], name: str, measures: Any, logits: tuple[Any, Any], ends: Any
-) -> tuple[Any, Any]:
-    """What `hypothesis_logits` gives, once the network `name` has weighed a language model's measures beside it.
+def gain_logits(weights: Mapping[str, Any], measures: Any, ends: Any) -> tuple[Any, Any]:
+    """The log likelihood ratios of changes and of inserts, from a language model's measures alone.
 
     Args:
         weights: The detector's.
-        name: `FIRST_LOOKS` or `LONG_LOOKS`.
         measures: For each boundary, its standardised measures.
-        logits: Those of the changes and of the inserts, from the comparisons alone.
         ends: For each insert, the boundaries before it and after it.
     """
-    hidden = layer(weights, f"{name}.hidden", measures).clip(min=0)
     # Each boundary as a change, as an insert's start, and as an insert's end.
-    roles = layer(weights, f"{name}.direct", measures) + layer(weights, f"{name}.output", hidden)
-    trust = weights[f"{name}.trust"]
-    return trust[0] * logits[0] + roles[:, 0], trust[1] * logits[1] + roles[ends[:, 0], 1] + roles[ends[:, 1], 2]
+    roles = layer(weights, GAINS, measures)
+    return roles[:, 0], roles[ends[:, 0], 1] + roles[ends[:, 1], 2]
 
 
 def comparison_rows(hypotheses: Hypotheses) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -152,20 +146,17 @@ class Evidence(NamedTuple):
 
 
 def evidence_of(
-    hypotheses: Hypotheses, logits: tuple[Any, Any], weights: Weights, name: str, readings: Readings | None
+    hypotheses: Hypotheses, logits: tuple[Any, Any], weights: Weights, readings: Readings | None
 ) -> Evidence:
-    """From the `logits` of a text's comparisons and, by the network `name`, from any `readings` of it."""
-    if readings:
-        measures = standardised(weights, name, boundary_measures(readings))
-        logits = logits_with_gains(weights, name, measures, logits, comparison_rows(hypotheses)[1][:, 1:])
-    return Evidence(hypotheses.changes(), np.concatenate(logits) + hypotheses.log_priors())
-
-
-def take_long_looks(readings: Readings, evidence: Evidence, model: "LanguageModel") -> None:
-    """Read further at the places where the `evidence` of the first looks is strongest."""
-    if len(places := places_of(readings)):
-        likeliest = dict.fromkeys(places[np.argsort(-evidence.by_boundary(), kind="stable")].tolist())
-        readings.look_at(list(likeliest)[: long_looks_in(len(readings.ids))], LONG_LOOK, model)
+    """From the `logits` of a text's comparisons, and from any `readings` of it."""
+    log_ratios = np.concatenate(logits)
+    if readings and not np.isnan(measures := boundary_measures(readings)).any():
+        ends = comparison_rows(hypotheses)[1][:, 1:]
+        of_gains = np.concatenate(gain_logits(weights, standardised(weights, GAINS, measures), ends))
+        # The mean of the two ratios, so that either is enough. The comparisons see little where authors share their
+        # subject, and in one network with the language model's measures they would outvote those.
+        log_ratios = np.logaddexp(log_ratios, of_gains) - np.log(2)
+    return Evidence(hypotheses.changes(), log_ratios + hypotheses.log_priors())
 
 
 @dataclass
@@ -208,19 +199,14 @@ class Detector:
     def read(self, lines: Sequence[str]) -> Counts:
         """All that `evidence` needs of a text of two lines or more."""
         counts = self.vocabulary.count(lines)
-        if self.language_model is None:
-            return counts
-        readings = read_lines(lines, self.language_model)
-        counts = counts._replace(readings=readings)
-        take_long_looks(readings, self.evidence(counts, FIRST_LOOKS), self.language_model)
-        return counts
+        return counts._replace(readings=read_lines(lines, self.language_model)) if self.language_model else counts
 
-    def evidence(self, counts: Counts, network: str = LONG_LOOKS) -> Evidence:
+    def evidence(self, counts: Counts) -> Evidence:
         hypotheses = hypotheses_of(counts.sizes)
         inputs = self.inputs(WITHIN, counts, hypotheses.comparisons)
         with np.errstate(invalid="ignore"):
             logits = hypothesis_logits(self.weights, inputs, *comparison_rows(hypotheses))
-            return evidence_of(hypotheses, logits, self.weights, network, counts.readings)
+            return evidence_of(hypotheses, logits, self.weights, counts.readings)
 
     def log_odds(self, question: str, counts: Counts, first: Sequence[int], second: Sequence[int]) -> float:
         """The log odds that the paragraphs `first` and the paragraphs `second` are by two authors."""

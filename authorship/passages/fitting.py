@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from authorship.compose.takeovers import MACHINE
 from authorship.passages.cases import Case, Corpus, TrainingText, first_of_each, group_of, kind_of
 from authorship.passages.comparisons import Table
 from authorship.passages.detector import (
@@ -158,16 +159,16 @@ def fit_detector(
         groups = [group_of(texts[place].document) for place in order]
         chosen = [order[place] for place in first_of_each(groups, recipe.read_documents)]
         texts = [texts[place] for place in chosen]
-        of_gains, scores = fit_gains(corpus, texts, [logits[place] for place in chosen], model, recipe)
+        of_gains, scores = fit_gains(corpus, texts, [logits[place] for place in chosen], model)
         weights |= of_gains
     else:
         each = zip(texts, logits, strict=True)
-        scores = np.array([evidence_of(text.hypotheses, both, weights, WITHIN, None).total for text, both in each])
+        scores = np.array([evidence_of(text.hypotheses, both, weights, None).total for text, both in each])
 
     folds, genres = np.array([text.fold for text in texts]), np.array([text.genre for text in texts])
     tokens = np.array([corpus.counts.sizes[text.rows].sum() for text in texts])
-    # The rate of false alarms is that of single works. Joins of an author's two would leave it almost unused.
-    alone = np.array([not text.changes and kind_of(text.document) != "works" for text in texts])
+    # The rate of false alarms is that of people's single works. The other kinds would leave it almost unused.
+    alone = np.array([not text.changes and kind_of(text.document) not in ("works", MACHINE) for text in texts])
     alone = alone if alone.any() else np.array([not text.changes for text in texts])
     one_author = _by_length(scores[alone], _calibration_groups(genres[alone], recipe), tokens[alone] < SHORT_TOKENS)
     if len(names := sorted(one_author[WITHIN])) > 1:

@@ -11,25 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from authorship.passages.comparisons import Table
-from authorship.passages.readings import COMMON_TOKENS, LOOK, Readings, Request, tokens_of
+from authorship.passages.readings import COMMON_TOKENS, LOOK, OPENING, Readings, Request, cautious_mean, tokens_of
 
 if TYPE_CHECKING:
     from authorship.passages.language_model import LanguageModel
 
-# In tokens. The first few after a place gain from knowing where a paragraph starts, and so are measured apart.
-_OPENING = 8
 # The two sides of a place are compared over so many tokens each.
 _WINDOWS = (150, 400, 1500)
 # So much of the known writing is read before so much of a questioned passage.
 _KNOWN_TOKENS, _QUESTIONED_TOKENS = 512, 256
-_GAINS, _SHIFTS = 7, 10
+_GAINS, _SHIFTS = 7, 8
 # Those of the first look, as they are and beside the text's other places; those of the long look; and the rest.
 PLACE_MEASURES = 2 * (_GAINS + 1) + _GAINS + 1 + 2 * _SHIFTS * len(_WINDOWS) + 3
-
-
-def _mean(values: Table) -> float:
-    """Nearer to 0 the fewer the values."""
-    return float(values.sum() / (len(values) + 8))
 
 
 def gain_measures(gains: Table, ids: NDArray[np.intp], earlier: NDArray[np.intp]) -> list[float]:
@@ -38,26 +31,25 @@ def gain_measures(gains: Table, ids: NDArray[np.intp], earlier: NDArray[np.intp]
     copied = np.isin(ids, earlier)
     clipped = gains.clip(-1, 1)
     return [
-        _mean(gains),
-        _mean(clipped),
-        _mean(np.sign(gains)),
-        _mean(gains[common]),
-        _mean(clipped[common]),
-        _mean(gains[~common & copied]),
-        _mean(gains[~common & ~copied]),
+        cautious_mean(gains),
+        cautious_mean(clipped),
+        cautious_mean(np.sign(gains)),
+        cautious_mean(gains[common]),
+        cautious_mean(clipped[common]),
+        cautious_mean(gains[~common & copied]),
+        cautious_mean(gains[~common & ~copied]),
     ]
 
 
 def _looks(readings: Readings, place: int) -> tuple[list[float], list[float]]:
     """The measures of the first look at a place, and of the rest of a long look, which are 0 if it had none."""
     start, end = readings.line_starts[[0, -1]]
-    alone = readings.alone[place][: end - place]
-    gains = readings.log_p[place:][: len(alone)] - alone
-    ids = readings.ids[place:][: len(alone)]
+    gains = readings.gains(place)[: end - place]
+    ids = readings.ids[place:][: len(gains)]
     earlier = readings.ids[max(start, place - _WINDOWS[-1]) : place]
-    first = gain_measures(gains[_OPENING:LOOK], ids[_OPENING:LOOK], earlier)
+    first = gain_measures(gains[OPENING:LOOK], ids[OPENING:LOOK], earlier)
     rest = gain_measures(gains[LOOK:], ids[LOOK:], earlier)
-    return [float(gains[:_OPENING].sum()) / _OPENING, *first], [len(ids[LOOK:]) / LOOK, *rest]
+    return [float(gains[:OPENING].sum()) / OPENING, *first], [len(ids[LOOK:]) / LOOK, *rest]
 
 
 def _cosine(first: Table, second: Table) -> float:
@@ -82,10 +74,9 @@ def _shifts(readings: Readings, first: int, middle: int, last: int) -> list[floa
     squares = ((readings.states[first:last] / lengths[:, None] - centres) ** 2).sum(1) @ lengths
     within = (squares + 2) / (len(lengths) - 1)
     between = ((means[0] - means[1]) ** 2).sum() + 1e-6
-    shifts = [log_p, log_p + entropy]
     return [
-        *(certainty * shift / 10 for shift in shifts),
-        *(certainty * abs(shift) / 10 for shift in (*shifts, entropy)),
+        # Without their signs, since one language model writes more predictably than people do, and another less.
+        *(certainty * abs(shift) / 10 for shift in (log_p, log_p + entropy, entropy)),
         _cosine(before, after),
         np.log((after**2).sum() / sizes[1] + 1e-3),
         np.log(((before - after) ** 2).sum() / sizes.sum() + 1e-3),
@@ -99,7 +90,7 @@ def _beside_the_rest(measures: Table) -> Table:
     return np.asarray(measures - np.median(measures, axis=0))
 
 
-def places_of(readings: Readings) -> NDArray[np.intp]:
+def _places_of(readings: Readings) -> NDArray[np.intp]:
     """For each boundary between lines, the nearest place that was looked at. It is empty if there is none."""
     boundaries = readings.line_starts[1:-1]
     places = boundaries[[boundary in readings.alone for boundary in boundaries.tolist()]]
@@ -113,7 +104,7 @@ def places_of(readings: Readings) -> NDArray[np.intp]:
 def boundary_measures(readings: Readings) -> Table:
     """[boundaries, PLACE_MEASURES]. All are NaN in a text that is too short to have a place."""
     boundaries = readings.line_starts[1:-1]
-    nearest = places_of(readings)
+    nearest = _places_of(readings)
     if not len(nearest):
         return np.full((len(boundaries), PLACE_MEASURES), np.nan, dtype=np.float32)
     places, rows = np.unique(nearest, return_inverse=True)
@@ -140,4 +131,4 @@ def known_measures(known: Sequence[str], questioned: Sequence[str], model: "Lang
     together, alone = model.read([Request([*before.tolist(), *ids.tolist()]), Request(ids.tolist())])
     gains = together.log_p[len(before) :] - alone.log_p
     shift = abs(together.log_p[: len(before)][: len(ids)].mean() - alone.log_p.mean())
-    return [*gain_measures(gains[_OPENING:], ids[_OPENING:], before), float(shift), float(np.log(len(ids)))]
+    return [*gain_measures(gains[OPENING:], ids[OPENING:], before), float(shift), float(np.log(len(ids)))]

@@ -19,7 +19,7 @@ _FEWEST_STEPS = 200
 def new_layers(shapes: dict[str, tuple[int, int]]) -> Tensors:
     weights: Tensors = {}
     for name, (inputs, outputs) in shapes.items():
-        scale = 0 if name.endswith(("habits", "direct")) else inputs**-0.5
+        scale = 0 if name.endswith("habits") else inputs**-0.5
         weights |= {f"{name}.weight": scale * torch.randn(inputs, outputs), f"{name}.bias": torch.zeros(outputs)}
     return {name: tensor.requires_grad_() for name, tensor in weights.items()}
 

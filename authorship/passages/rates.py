@@ -10,7 +10,8 @@ from evaluator.pan.corpus import Document
 FEWEST_WORDS = 300
 # What it means that a change is found, by the kind of composed document.
 _NAMES = {"one": "false alarms", "join": "joins found", "insert": "inserts found", "return": "returns found"}
-_NAMES |= {"works": "two works taken for two authors", "several": "found", "reordered": "found"}
+_NAMES |= {"works": "two works taken for two authors", "sequel": "sequels found"}
+_NAMES |= {"several": "found", "reordered": "found"}
 _NAMES |= {"takeover": "takeovers found", "machine": "false alarms in a language model's text"}
 EXACT = "exact place"
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 import pan24
+from authorship.compose.editing import with_the_names_of, with_uniform_typography
 from evaluator.pan.corpus import read_corpus
 from evaluator.pan.splits import split_documents
 from pan24.recipe import Recipe
@@ -51,11 +52,42 @@ def test_labels_are_true(run, corpus, tmp_path, unit):
     run("pan24", "compose", corpus, "-o", tmp_path / "data", "--documents", 80, "--unit", unit)
     training, validation = documents_of(tmp_path / "data"), documents_of(tmp_path / "data", "validation")
     assert (len(training), len(validation)) == (240, 60)
-    assert {document.origin["kind"] for document in training} == {"one", "join", "insert", "return", "works"}
+    assert {d.origin["kind"] for d in training} == {"one", "join", "sequel", "insert", "return", "works"}
     for document in (*training, *validation):
         assert document.changes == [int(a != b) for a, b in pairwise(writers(document))]
         assert document.authors == len(set(writers(document)))
         assert {line.count(".") for line in document.paragraphs} == {2 if unit == "paragraph" else 1}
+
+
+@pytest.mark.parametrize(
+    ("line", "uniform"),
+    [
+        ("\u201cIt\u2019s late\u2026\u201d  she said", '"It\'s late..." she said'),
+        ("one -- two--three \u2013 four - five \u2014 six", "one\u2014two\u2014three\u2014four\u2014five\u2014six"),
+        ("a well-kept road, 1914\u201318, at -4", "a well-kept road, 1914\u201318, at -4"),
+    ],
+)
+def test_typography_is_made_uniform(line, uniform):
+    assert with_uniform_typography(line) == uniform
+
+
+def test_a_sequel_takes_the_names_of_the_text_before_it():
+    earlier = ["Then Ada met Brian in Leeds, and Ada smiled. Later, so did Brian, and then Ada left."]
+    lines = ["Rain fell, and Tom saw Zoe. The rain wet Zoe in Leeds.", "Tom's hat, said Tom, is from Paris."]
+    assert with_the_names_of(earlier, lines) == [
+        "Rain fell, and Ada saw Brian. The rain wet Brian in Leeds.",
+        "Ada's hat, said Ada, is from Paris.",
+    ]
+
+
+@pytest.mark.parametrize("kind", ["sequel", "works"])
+def test_one_text_ends_before_the_next_begins(corpus, tmp_path, kind):
+    pan24.compose(corpus, tmp_path / "data", documents=20, difficulty="hard", kinds=[kind])
+    firsts, lasts = ({text["paragraphs"][end] for text in TEXTS} for end in (0, -1))
+    for document in documents_of(tmp_path / "data"):
+        place = document.origin["sources"][0]["lines"]
+        assert (document.paragraphs[place - 1] in lasts, document.paragraphs[place] in firsts) == (True, True)
+        assert sum(document.changes) == (kind == "sequel")
 
 
 def test_no_author_is_on_two_sides(corpus, tmp_path):

@@ -64,7 +64,15 @@ def test_readings_are_the_librarys_with_the_earlier_text_and_without(decoder, re
     readings = read_lines(text_by(0, 0), reader)
     ids, place = readings.ids.tolist(), min(readings.alone)
     assert readings.log_p == pytest.approx(log_probabilities(decoder, ids), abs=1e-4)
-    assert readings.alone[place] == pytest.approx(log_probabilities(decoder, ids[place : place + LOOK]), abs=1e-4)
+    alone = readings.alone[place]
+    assert alone == pytest.approx(log_probabilities(decoder, ids[place : place + len(alone)]), abs=1e-4)
+
+
+def test_the_two_places_that_gain_least_get_a_long_look(reader):
+    generator = np.random.default_rng(0)
+    readings = read_lines([" ".join(generator.choice(WORDS.split(), 140)) for _ in range(8)], reader)
+    by_gain = sorted(readings.alone, key=lambda place: readings.gains(place)[8:LOOK].mean())
+    assert [len(readings.alone[place]) > LOOK for place in by_gain] == [True] * 2 + [False] * 5
 
 
 def test_gains_are_averaged_by_kind_of_token():
