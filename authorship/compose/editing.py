@@ -23,18 +23,17 @@ def with_uniform_typography(line: str) -> str:
     return _DASH.sub("\u2014", with_plain_marks(line))
 
 
-def _names(lines: Sequence[str]) -> list[str]:
-    """The words that are always capitalised, the commonest first."""
+def _names(lines: Sequence[str]) -> dict[str, int]:
+    """How often each word that is always capitalised occurs, the commonest first."""
     text = "\n".join(lines)
     uses = Counter(_WORD.findall(text))
     names = dict.fromkeys(word for word in _CAPITALISED_WITHIN.findall(text) if word.lower() not in uses)
-    return sorted(names, key=lambda name: -uses[name])
+    return dict(Counter({name: uses[name] for name in names}).most_common())
 
 
 def with_the_names_of(earlier: Sequence[str], lines: Sequence[str]) -> list[str]:
     """`lines` with their own recurring names replaced by those of the `earlier` lines, rank by rank."""
     theirs, own = _names(earlier), _names(lines)
-    uses = Counter(_WORD.findall("\n".join(lines)))
-    recurring = [name for name in own if uses[name] > 1 and name not in theirs]
+    recurring = [name for name, uses in own.items() if uses > 1 and name not in theirs]
     replacements = dict(zip(recurring, (name for name in theirs if name not in own), strict=False))
     return [_WORD.sub(lambda word: replacements.get(word[0], word[0]), line) for line in lines]

@@ -12,7 +12,7 @@ from authorship.passages.comparisons import Comparison, Table, habit_measures, m
 from authorship.passages.gains import boundary_measures, known_measures
 from authorship.passages.genres import Genres, profile_of
 from authorship.passages.hypotheses import SCALES, Hypotheses, hypotheses_of
-from authorship.passages.readings import Readings, read_lines
+from authorship.passages.readings import read_lines
 from authorship.passages.terms import Counts, Vocabulary
 from evaluator.metrics import Floats
 
@@ -145,12 +145,10 @@ class Evidence(NamedTuple):
         return totals
 
 
-def evidence_of(
-    hypotheses: Hypotheses, logits: tuple[Any, Any], weights: Weights, readings: Readings | None
-) -> Evidence:
-    """From the `logits` of a text's comparisons, and from any `readings` of it."""
+def evidence_of(hypotheses: Hypotheses, logits: tuple[Any, Any], weights: Weights, measures: Table | None) -> Evidence:
+    """From the `logits` of a text's comparisons, and from its `boundary_measures` if a language model has read it."""
     log_ratios = np.concatenate(logits)
-    if readings and not np.isnan(measures := boundary_measures(readings)).any():
+    if measures is not None and not np.isnan(measures).any():
         ends = comparison_rows(hypotheses)[1][:, 1:]
         of_gains = np.concatenate(gain_logits(weights, standardised(weights, GAINS, measures), ends))
         # The mean of the two ratios, so that either is enough. The comparisons see little where authors share their
@@ -206,7 +204,8 @@ class Detector:
         inputs = self.inputs(WITHIN, counts, hypotheses.comparisons)
         with np.errstate(invalid="ignore"):
             logits = hypothesis_logits(self.weights, inputs, *comparison_rows(hypotheses))
-            return evidence_of(hypotheses, logits, self.weights, counts.readings)
+            measures = boundary_measures(counts.readings) if counts.readings else None
+            return evidence_of(hypotheses, logits, self.weights, measures)
 
     def log_odds(self, question: str, counts: Counts, first: Sequence[int], second: Sequence[int]) -> float:
         """The log odds that the paragraphs `first` and the paragraphs `second` are by two authors."""

@@ -19,7 +19,7 @@ from evaluator.metrics import Floats
 from spanscore.errors import SpanscoreError
 from spanscore.io.progress import Progress, overall_progress
 
-# Reading is slow, so there are few texts to learn from. The layer is linear, and its squared weights cost so much.
+# Reading is slow, so there are few texts to learn from, and the weights need a strong L2 penalty.
 _PENALTY = 10
 
 
@@ -59,14 +59,13 @@ def fit_gains(
         raise SpanscoreError("The documents that the language model reads lie in one fold. Raise `read_documents`.")
     lines = [corpus.lines_of(text.rows) for text in texts]
     with overall_progress("Reading", lambda: sum(tokens_to_read(text, model) for text in lines)):
-        readings = [read_lines(text, model) for text in lines]
-    measures = [boundary_measures(reading) for reading in readings]
+        measures = [boundary_measures(read_lines(text, model)) for text in lines]
     without = {
         fold: _fit_layer(list(compress(texts, folds != fold)), list(compress(measures, folds != fold)))
         for fold in np.unique(folds)
     }
-    each = zip(texts, logits, readings, strict=True)
-    scores = [evidence_of(text.hypotheses, both, without[text.fold], reading).total for text, both, reading in each]
+    each = zip(texts, logits, measures, strict=True)
+    scores = [evidence_of(text.hypotheses, both, without[text.fold], table).total for text, both, table in each]
     return _fit_layer(texts, measures), np.array(scores)
 
 
